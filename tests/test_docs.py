@@ -10,14 +10,20 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+# Never edit these: they stand for the programs that users wrote from the docs of 0.1.0.
+RELEASED = sorted(ROOT.glob("tests/released/examples/*.txt"))
 
 
 def examples(page):
     """Blocks marked `notest` need the reader's own files, hardware or a large download."""
-    return re.findall(r"^```(python|bash)\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
+    text = page.read_text("utf-8")
+    return tuple(re.findall(r"^```(python|bash)\n(.*?)^```", text, re.M | re.S))
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda p: p.name)
+DISTINCT = {examples(page): page for page in RELEASED + PAGES if examples(page)}
+
+
+@pytest.mark.parametrize("page", DISTINCT.values(), ids=lambda page: page.name)
 def test_examples_run(page, tmp_path):
     script = [
         code if language == "python" else f"subprocess.run(['bash', '-ec', {code!r}], check=True)"

@@ -1,4 +1,5 @@
 import numpy as np
+import plain_weave
 import pytest
 
 import repweave as rw
@@ -35,6 +36,17 @@ def views_of(*labellings, noise=1.0, seed=0):
 
 def grouped(subjects):
     return views_of((1, np.arange(len(subjects)) % 3), (1, np.zeros_like(subjects)))
+
+
+@pytest.mark.parametrize("sizes", [[6, 6, 6, 6, 6], [9, 8, 7, 5, 3]])
+def test_the_whole_formula_is_the_documented_one(sizes):
+    subjects = np.repeat(np.arange(5), sizes)
+    views = grouped(subjects)
+    views[0, 0, -1] = views[0, -1, 0] = 5  # an outlier, which is clipped
+    noise = np.random.default_rng(2).normal(size=(1, *views.shape[1:]))  # a view with no trust
+    views = np.concatenate([views, noise])
+    expected = plain_weave.weave(views, subjects)
+    np.testing.assert_allclose(rw.fuse(views, subjects), expected, rtol=0, atol=1e-8)
 
 
 @any_design

@@ -138,7 +138,7 @@ def test_a_file_that_cannot_be_read_as_a_study_says_why(study, tmp_path, change,
 
 def test_a_simulated_study_saved_in_format_1_opens_whole_and_redraws(tmp_path):
     # Never write this file again: it stands for the studies that users already have.
-    kept = Path(__file__).with_name("format_1.nc.gz")
+    kept = Path(__file__).parents[1] / "released/format_1.nc.gz"
     (tmp_path / "old.nc").write_bytes(gzip.decompress(kept.read_bytes()))
     old = rw.load(tmp_path / "old.nc")
     assert repr(old).startswith("Study of 10 simulated members in 3 groups, on 64 stimuli")
