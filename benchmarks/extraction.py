@@ -128,7 +128,7 @@ def repweave(images, names, folder, device):
 
 
 CONTENDERS = {
-    "repweave": (repweave, ["repweave.models.extraction", "repweave.models.from_timm"]),
+    "repweave": (repweave, ["repweave.extraction.runner", "repweave.extraction.from_timm"]),
     "timm loop": (timm_loop, ["timm"]),
     "timm loop, a loader process per core": (timm_loop_with_workers, ["repweave.devices"]),
     "thingsvision": (thingsvision, ["thingsvision"]),

@@ -4,16 +4,29 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from importlib.util import find_spec
+from typing import TypeVar
 
 from repweave.errors import InputError
+
+S = TypeVar("S")
+T = TypeVar("T")
+
+MOST_THREADS = 4  # for passes that wait on memory or the disk, and each hold a member open
 
 
 def cores() -> int:
     """The cores that this process may use, which in a cluster job are not all of the node's."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def in_threads(work: Callable[[S], T], items: Iterable[S], most: int = MOST_THREADS) -> list[T]:
+    """The first failure cancels the work that has not begun."""
+    with ThreadPoolExecutor(min(most, cores())) as pool:
+        return list(pool.map(work, items))
 
 
 def check_device(device: str) -> None:

@@ -10,7 +10,7 @@ import xarray as xr
 from studies import TWO, arrays_of, cohort
 
 import repweave as rw
-from repweave.readers.tables import read_table
+from repweave.io.tables import read_table
 from repweave.study import study_files
 
 NAMES = ["=1+1", "member", "007", "NA", 'a,"b"', "海馬", "<b>", "1e3"]

@@ -9,8 +9,8 @@ import pandas as pd
 import xarray as xr
 
 from repweave.analysis.matrices import Floats
-from repweave.cohort.problems import some
 from repweave.errors import InputError
+from repweave.wording import some
 
 Labels = Mapping[Any, Any] | Iterable[Any]
 

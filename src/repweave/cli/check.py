@@ -23,10 +23,10 @@ def check(
 ) -> None:
     """Show what would be analysed, every problem found, and the time and memory to expect."""
     from repweave.cli.terminal import left_out_lines
-    from repweave.cohort.problems import Problems
     from repweave.engine import choose_metrics, estimate
-    from repweave.readers.folders import write_members
-    from repweave.readers.reading import Listing
+    from repweave.errors import Problems
+    from repweave.io.folders import write_members
+    from repweave.io.reading import Listing
     from repweave.study import check_design
     from repweave.study.evening import evened
 

@@ -44,11 +44,11 @@ def extract(
     """Save vision models' responses to a folder of images, ready for `run`."""
     import shlex
 
-    from repweave.cohort.problems import some
-    from repweave.models import require_extra
-    from repweave.models.images import ImageFolder
-    from repweave.models.roster import read_models
-    from repweave.models.settings import Settings
+    from repweave.extraction import require_extra
+    from repweave.extraction.images import ImageFolder
+    from repweave.extraction.roster import read_models
+    from repweave.extraction.settings import Settings
+    from repweave.wording import some
 
     require_extra()
     chosen = tuple(split_list(layers) or ())
@@ -59,7 +59,7 @@ def extract(
     if others := folder.other_files:
         echo(f"Files passed over as not images: {len(others)}, such as {others[0].name!r}.")
 
-    from repweave.models.extraction import extract_named  # slow, so after the quick checks
+    from repweave.extraction.runner import extract_named  # slow, so after the quick checks
 
     outcome = extract_named(folder, roster, out, settings)
     if len(outcome.members):

@@ -45,7 +45,7 @@ def nsd(
     workers: Workers = None,
 ) -> None:
     """Make a cohort from the Natural Scenes Dataset or Algonauts 2023."""
-    from repweave.importers import import_nsd, list_nsd_files
+    from repweave.io.importers import import_nsd, list_nsd_files
 
     wanted: dict[str, Any] = {"subjects": subjects, "regions": regions, "images": images}
     wanted |= {"space": space, "betas": betas, "hemisphere": hemisphere}

@@ -28,9 +28,9 @@ def place(
 
     from repweave import study as studies
     from repweave.cli.terminal import plain_console
+    from repweave.io import read
+    from repweave.io.tables import write_table
     from repweave.output import OutputFolder
-    from repweave.readers import read
-    from repweave.readers.tables import write_table
 
     if out:
         OutputFolder(out).check([FILE])

@@ -42,7 +42,7 @@ def regions(
     workers: Workers = None,
 ) -> None:
     """Make a cohort from any study's betas and an atlas or masks."""
-    from repweave.importers import import_regions
+    from repweave.io.importers import import_regions
 
     imported = import_regions(
         betas,

@@ -35,7 +35,7 @@ def run(
 ) -> None:
     """Score every pair of members, fuse the metrics, test the groups and write the report."""
     from repweave.cli.studies import analyse_into
-    from repweave.readers import read
+    from repweave.io import read
 
     analyse_into(
         out,

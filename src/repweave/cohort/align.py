@@ -10,11 +10,10 @@ from functools import cache
 import numpy as np
 
 from repweave.cohort.ids import Ids, natural_order, refuse_clash
-from repweave.cohort.member import Member
-from repweave.cohort.picks import Index
-from repweave.cohort.problems import Problems, some
-from repweave.cohort.recording import TRANSPOSE, described
-from repweave.errors import InputError
+from repweave.cohort.member import TRANSPOSE, Member, described
+from repweave.cohort.rows import Index
+from repweave.errors import InputError, Problems
+from repweave.wording import some
 
 Labelled = Sequence[tuple[Member, Ids | None]]  # each member with the ids of its present rows
 

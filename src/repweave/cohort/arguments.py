@@ -9,11 +9,10 @@ from typing import Any
 
 from repweave.cohort.arrays import unwrap
 from repweave.cohort.ids import as_text
-from repweave.cohort.labels import RowLabels
-from repweave.cohort.limits import check_member_count
-from repweave.cohort.problems import Problems, counted, some
-from repweave.cohort.recording import Borrowed, Recording, described
-from repweave.errors import InputError
+from repweave.cohort.member import Borrowed, Recording, check_member_count, described
+from repweave.cohort.rows import RowLabels
+from repweave.errors import InputError, Problems
+from repweave.wording import counted, some
 
 Labels = Mapping[Any, Any] | Iterable[Any] | None
 

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from repweave.cohort import words
 from repweave.cohort.frames import split_frame
 from repweave.cohort.ids import as_text
-from repweave.cohort.labels import RowLabels
-from repweave.cohort.limits import check_matrix
+from repweave.cohort.member import check_matrix
+from repweave.cohort.rows import RowLabels
 from repweave.errors import InputError
 
 

@@ -12,19 +12,21 @@ from numpy.typing import ArrayLike
 
 from repweave.cohort.align import Labelled, align, offered_by_any, positions, time_order
 from repweave.cohort.arguments import Labels, recordings_from
-from repweave.cohort.blocks import Blocking, merge_blocks
 from repweave.cohort.ids import Ids, natural_order
-from repweave.cohort.labels import refuse_uneven_gaps, without_row_numbers
-from repweave.cohort.limits import check_member_count
-from repweave.cohort.member import Member
+from repweave.cohort.member import Member, Recording, check_member_count, side_by_side
 from repweave.cohort.naming import refuse_repeated_names, with_one_spelling
 from repweave.cohort.notes import describe
-from repweave.cohort.picks import Index, first_seen
-from repweave.cohort.problems import Problems, counted, some
-from repweave.cohort.recording import Recording
+from repweave.cohort.rows import (
+    Blocking,
+    Index,
+    first_seen,
+    merge_blocks,
+    refuse_uneven_gaps,
+    without_row_numbers,
+)
 from repweave.cohort.serial import refuse_smooth_rows
-from repweave.cohort.threads import side_by_side
-from repweave.errors import InputError
+from repweave.errors import InputError, Problems
+from repweave.wording import counted, some
 
 Rows = Literal["stimuli", "time"]
 

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from repweave.cohort import words
-from repweave.cohort.problems import some
 from repweave.errors import InputError
+from repweave.wording import some
 
 FEWEST_TO_JUDGE = 8
 SAMPLED = 64

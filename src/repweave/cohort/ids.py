@@ -7,8 +7,8 @@ import unicodedata
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from repweave.cohort.problems import printable, some
 from repweave.errors import InputError
+from repweave.wording import printable, some
 
 Ids = tuple[str, ...]
 

@@ -3,19 +3,108 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from repweave.cohort.ids import Ids
-from repweave.cohort.labels import RowLabels
-from repweave.cohort.picks import Index, Picks
-from repweave.cohort.problems import counted
-from repweave.cohort.recording import Recording, Source, described
+from repweave.cohort.rows import Index, Picks, RowLabels
+from repweave.devices import in_threads
 from repweave.errors import InputError
+from repweave.wording import counted
+
+MAX_MEMBERS = 10_000
+MAX_ROWS = 2_000_000
+MAX_UNITS = 10_000_000
+MAX_VALUES = 8_000_000_000
+
+
+def check_member_count(count: int) -> None:
+    if count > MAX_MEMBERS:
+        raise InputError(f"There are {count:,} members, and the limit is {MAX_MEMBERS:,}.")
+
+
+def check_matrix(where: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
+    """Refuse what is not a stimuli x units matrix of real numbers, within the limits."""
+    if dtype.kind not in "biuf":
+        kind = {"c": "complex numbers", "U": "text", "S": "text"}.get(dtype.kind, f"{dtype} values")
+        raise InputError(f"{where} holds {kind}. A member is a matrix of real numbers.")
+    if len(shape) != 2:
+        raise InputError(
+            f"{where} has shape {shape}. A member has two axes, stimuli x units: reshape it to "
+            "one row per stimulus."
+        )
+    rows, units = shape
+    if not rows * units:
+        raise InputError(f"{where} is empty: its shape is {rows} x {units}.")
+    if rows > MAX_ROWS or units > MAX_UNITS or rows * units > MAX_VALUES:
+        raise InputError(
+            f"{where} has {rows:,} rows x {units:,} units. The limits are {MAX_ROWS:,} rows, "
+            f"{MAX_UNITS:,} units and {MAX_VALUES:,} values in one member."
+        )
+
+
+class Source(Protocol):
+    """Where a member's numbers are kept."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def read(self) -> NDArray[Any]: ...
+
+    def unchanged(self) -> bool:
+        """Whether `read` is certain to give the numbers that it gave before."""
+
+
+@dataclass(frozen=True, eq=False)
+class Borrowed:
+    """The caller's own array. It is not copied, so the caller may change it at any time."""
+
+    array: NDArray[Any]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.array.shape
+
+    def read(self) -> NDArray[Any]:
+        return self.array
+
+    def unchanged(self) -> bool:
+        return False
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    name: str
+    source: Source
+    labels: RowLabels
+    group: str | None = None
+    subject: str | None = None
+    file: str = ""
+
+    def __post_init__(self) -> None:
+        rows, units = self.source.shape
+        for noun, labels in (("stimulus id", self.labels.ids), ("block", self.labels.blocks)):
+            if labels is not None and len(labels) != rows:
+                advice = TRANSPOSE if len(labels) == units else "Give exactly one for each row."
+                raise InputError(
+                    f"{described(self.name, self.file)} has {rows:,} rows x {units:,} columns, "
+                    f"but {counted(len(labels), noun)}. {advice}"
+                )
+
+
+TRANSPOSE = (
+    "It looks like units x stimuli. If so, transpose it: put yes in a transpose column of the "
+    "members table, or pass array.T."
+)
+
+
+def described(name: str, file: str) -> str:
+    return f"Member {name!r} ({file})" if file else f"Member {name!r}"
+
 
 Matrix = NDArray[np.floating[Any]]
 
@@ -155,3 +244,14 @@ def _range(strips: Iterable[Matrix]) -> tuple[Matrix, Matrix]:
 
 def _varying(low: Matrix, high: Matrix) -> NDArray[np.bool_]:
     return (low < high) & np.isfinite(low) & np.isfinite(high)
+
+
+T = TypeVar("T")
+
+FEWEST_VALUES = 1_000_000
+
+
+def side_by_side(work: Callable[[Member], T], members: Sequence[Member]) -> list[T]:
+    if all(len(member.picks) * member.units < FEWEST_VALUES for member in members):
+        return [work(member) for member in members]
+    return in_threads(work, members)

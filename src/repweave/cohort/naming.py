@@ -8,8 +8,8 @@ from dataclasses import replace
 
 from repweave.cohort.ids import plain
 from repweave.cohort.member import Member
-from repweave.cohort.problems import some
 from repweave.errors import InputError
+from repweave.wording import some
 
 
 def refuse_repeated_names(names: Sequence[str]) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from repweave.cohort.align import offered_by_any
 from repweave.cohort.ids import natural_order
 from repweave.cohort.member import Member
-from repweave.cohort.problems import counted, some
+from repweave.wording import counted, some
 
 NAMED = 8
 

@@ -7,8 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from repweave.cohort.member import Member
-from repweave.cohort.threads import side_by_side
+from repweave.cohort.member import Member, side_by_side
 from repweave.errors import InputError
 
 SAMPLED_UNITS = 256

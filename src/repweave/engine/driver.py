@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from repweave.cohort import Cohort
-from repweave.cohort.threads import side_by_side
+from repweave.cohort.member import side_by_side
 from repweave.engine.cache import Cache
 from repweave.engine.choice import rows_of
 from repweave.engine.costs import prepare_seconds

@@ -1,6 +1,5 @@
 """How methods, criteria and numbers are written, in the figures and on the page alike."""
 
-import math
 from typing import NamedTuple
 
 _METHODS = {
@@ -42,18 +41,3 @@ CRITERIA = {
 def method_title(name: str) -> str:
     """A user's own metric keeps the name that they gave it."""
     return _METHODS.get(name, str(name))
-
-
-def number(value: float, digits: int = 2, *, signed: bool = False) -> str:
-    if math.isnan(value):
-        return "–"
-    text = f"{value:{'+' if signed else ''}z.{digits}f}" if abs(value) < 1e5 else f"{value:.1e}"
-    return text.replace("-", "−").replace("inf", "∞")
-
-
-def p_value(p: float) -> str:
-    return "< 0.001" if p < 0.0009 else number(p, 3 if p < 0.1 else 2)
-
-
-def listed(items: list[str]) -> str:
-    return " and ".join([", ".join(items[:-1]), items[-1]]) if len(items) > 1 else "".join(items)

@@ -7,10 +7,10 @@ from repweave.analysis.inference.methods import Recipe
 from repweave.analysis.labelled import check_settings
 from repweave.analysis.matrices import comparable, encode
 from repweave.cohort import Cohort
-from repweave.cohort.problems import some
 from repweave.engine import Metrics, choose_metrics
 from repweave.errors import InputError
 from repweave.study.stimuli import check_halves, check_repeats
+from repweave.wording import some
 
 
 def check_design(

@@ -12,13 +12,13 @@ from repweave.analysis.fusion import snf
 from repweave.analysis.matrices import Floats, encode
 from repweave.analysis.placement import Placement, Placer
 from repweave.cohort import Cohort
-from repweave.cohort.problems import some
 from repweave.engine import Execution, Metrics, choose_metrics, estimate, score_pairs
 from repweave.errors import InputError
+from repweave.io import read
 from repweave.metrics import METRICS, Metric
-from repweave.readers import read
 from repweave.results import Results
 from repweave.study.study import load
+from repweave.wording import some
 
 Members = Cohort | str | os.PathLike[str] | Mapping[Any, Any]
 

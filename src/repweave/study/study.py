@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
+from repweave.io.tables import write_table
 from repweave.output import OutputFolder
-from repweave.readers.tables import write_table
 from repweave.results import Results
 from repweave.study.storage import FILE, read_dataset, write_dataset
 from repweave.study.tables import TABLES

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from repweave.report.figures.sheet import Box, Sheet
 from repweave.report.figures.style import MUTED, fitted, text_width, widest
 from repweave.report.symbols import Symbol
-from repweave.report.wording import number
+from repweave.wording import number
 
 Floats = NDArray[np.float64]
 COLOUR_BAR_HEIGHT = 28

@@ -11,8 +11,9 @@ from repweave.report.figures.placement import spaced
 from repweave.report.figures.sheet import Box, Sheet, require_study
 from repweave.report.figures.style import INK, MUTED, PAGE, RULE, fitted, journal_style, widest
 from repweave.report.symbols import CIRCLE, Symbol
-from repweave.report.wording import CRITERIA, LARGEST_DPRIME, method_title, number
+from repweave.report.wording import CRITERIA, LARGEST_DPRIME, method_title
 from repweave.results import Results
+from repweave.wording import number
 
 _MOST_PAIRS = 66  # those of 12 groups
 _MOST_NUMBERED_ROWS = 10

@@ -13,6 +13,7 @@ from repweave.report.page.explorer import explorer_data
 from repweave.report.page.manuscript import command, manuscript
 from repweave.report.symbols import group_symbols
 from repweave.results import Results
+from repweave.wording import number, p_value
 
 _MEDIA_TYPES = {"svg": "image/svg+xml", "pdf": "application/pdf"}
 
@@ -50,8 +51,8 @@ def _templates() -> jinja2.Environment:
     templates.filters |= {
         "data_url": _data_url,
         "method": wording.method_title,
-        "number": wording.number,
-        "p_value": wording.p_value,
+        "number": number,
+        "p_value": p_value,
     }
     return templates
 

@@ -11,8 +11,9 @@ from repweave.analysis.matrices import encode, same_subject
 from repweave.report.figures.keys import shades
 from repweave.report.figures.style import fitted, journal_style, wrapped
 from repweave.report.symbols import group_symbols
-from repweave.report.wording import method_title, number, p_value
+from repweave.report.wording import method_title
 from repweave.results import Results
+from repweave.wording import number, p_value
 
 _MISSING = -32768
 _LABEL_WIDTH, _LABEL_SIZE = 74, 11  # beside the page's heatmap

@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from repweave import references
 from repweave.analysis.matrices import encode, same_subject
-from repweave.cohort.problems import counted
-from repweave.report.page import references
-from repweave.report.page.references import Reference
-from repweave.report.wording import ROWS, listed, method_title
+from repweave.references import Reference
+from repweave.report.wording import ROWS, method_title
 from repweave.results import Results
+from repweave.wording import counted, listed
 
 _METRICS: dict[str, tuple[str, Reference | None]] = {
     "rsa": (

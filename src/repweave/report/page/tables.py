@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from repweave.report.wording import CRITERIA, method_title, number
+from repweave.report.wording import CRITERIA, method_title
 from repweave.results import Results
+from repweave.wording import number
 
 
 class Estimate(NamedTuple):

@@ -1,0 +1,144 @@
+"""One job per model: what it will give, and how to load it when its turn comes."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from importlib import import_module
+from importlib.metadata import version
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import torch
+
+from repweave.errors import InputError
+from repweave.extraction.checkpoints import backbone_weights
+from repweave.extraction.layers import FINAL, choose_layers
+from repweave.extraction.network import Network
+from repweave.extraction.roster import Model
+from repweave.extraction.settings import Settings
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    name: str
+    family: str
+    layers: tuple[str, ...]
+    recipe: dict[str, Any] | None  # all that decides the features; None if that cannot be known
+    load: Callable[[], Network]
+    check: Callable[[], None] = lambda: None  # raises what bad input would make `load` raise
+
+    def member(self, layer: str) -> str:
+        return self.name if layer == FINAL else f"{self.name}@{layer}"
+
+
+def plan(models: Sequence[Model], settings: Settings) -> tuple[list[Job], dict[str, Exception]]:
+    """The jobs, and the models whose very description could not be fetched."""
+    models = [_resolved(model) for model in models]
+    if settings.untrained:
+        models += _controls(models)
+    jobs: list[Job] = []
+    failed: dict[str, Exception] = {}
+    for model in dict.fromkeys(models):
+        try:
+            layers = _layers(model, settings)
+        except InputError:
+            raise
+        except Exception as error:
+            failed[model.name] = error
+            continue
+        load, check = partial(_load, model, settings.seed), partial(_check, model)
+        jobs.append(Job(model.name, model.family, layers, _recipe(model, settings), load, check))
+    return jobs, failed
+
+
+def _library(model: Model) -> ModuleType:
+    name = model.architecture
+    is_timm = name.startswith(("timm/", "hf-hub:")) or Path(name).name == name
+    return import_module(f"repweave.extraction.from_{'timm' if is_timm else 'transformers'}")
+
+
+def _resolved(model: Model) -> Model:
+    architecture, bare_name = _library(model).resolve(model)
+    return replace(model, architecture=architecture).labelled(bare_name)
+
+
+def _controls(models: Sequence[Model]) -> list[Model]:
+    """One per architecture: copies of one control would pass for a tight family."""
+    by_name = {model.name: model for model in models}
+    for model in models:
+        control = _resolved(model.control())
+        by_name.setdefault(control.name, control)
+    return [model for model in by_name.values() if model not in models]
+
+
+def _layers(model: Model, settings: Settings) -> tuple[str, ...]:
+    layers = model.layers or settings.layers
+    if not (layers or settings.depths):
+        return (FINAL,)
+    return choose_layers(_skeleton(model), model.name, layers, settings.depths)
+
+
+def _check(model: Model) -> None:
+    if model.has_checkpoint and not model.is_url:
+        with suppress(OSError):  # a hub out of reach is this model's failure alone, later on
+            backbone_weights(_skeleton(model), model)
+
+
+def _skeleton(model: Model) -> torch.nn.Module:
+    """The model with shapes but no values."""
+    with torch.device("meta"):
+        return _library(model).skeleton(model)  # type: ignore[no-any-return]
+
+
+def _recipe(model: Model, settings: Settings) -> dict[str, Any]:
+    recipe: dict[str, Any] = {"architecture": model.architecture}
+    if (folder := Path(model.architecture)).is_absolute() and folder.is_dir():
+        recipe["folder_sha256"] = _digest_files(sorted(filter(Path.is_file, folder.iterdir())))
+    if model.is_untrained:
+        recipe["untrained_seed"] = settings.seed
+    elif model.is_url:
+        recipe["url_sha256"] = hashlib.sha256(model.checkpoint.encode()).hexdigest()
+    elif model.checkpoint:
+        recipe["checkpoint_sha256"] = _digest_files([Path(model.checkpoint)])
+    given = {"prefix": model.prefix, "mean": list(model.mean), "std": list(model.std)}
+    return recipe | {name: value for name, value in given.items() if value}
+
+
+def _digest_files(files: Iterable[Path]) -> str:
+    digest = hashlib.sha256()
+    for file in files:
+        with file.open("rb") as stream:
+            hashlib.file_digest(stream, lambda: digest)
+    return digest.hexdigest()
+
+
+def _load(model: Model, seed: int) -> Network:
+    library = _library(model)
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        module = library.build(model)
+    if model.has_checkpoint:
+        module.load_state_dict(backbone_weights(module, model))
+    elif model.is_untrained:
+        _open_branches(module)
+    preprocessing, description = library.preprocessing(model, module)
+    about = {
+        "checkpoint": model.origin,
+        "source": model.source,
+        "licence": model.licence,
+        "preprocessing": description,
+        library.NAME: version(library.NAME),
+    }
+    return Network(module, preprocessing, about)
+
+
+def _open_branches(module: torch.nn.Module) -> None:
+    """timm starts each residual branch of a ResNet at zero, which would leave only shortcuts."""
+    for part in module.modules():
+        if isinstance(part, torch.nn.BatchNorm2d):
+            part.reset_parameters()

@@ -1,0 +1,187 @@
+"""NIfTI, MGH, CIFTI and GIFTI files behind one interface: a stack of maps over a few grids."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import nibabel as nib
+import numpy as np
+from isal import igzip
+from nibabel.cifti2.cifti2_axes import BrainModelAxis, ScalarAxis
+from numpy.typing import NDArray
+
+from repweave.errors import InputError
+from repweave.io.files import opening
+from repweave.io.importers.grids import VOLUME, Grid, Indices, side_of
+from repweave.progress import Advance
+
+CORTICES = {
+    "CortexLeft": "left",
+    "CortexRight": "right",
+    "CIFTI_STRUCTURE_CORTEX_LEFT": "left",
+    "CIFTI_STRUCTURE_CORTEX_RIGHT": "right",
+}
+MAX_MAP_VALUES = 1 << 29  # a whole head at 0.3 mm
+CIFTI_BLOCK_VALUES = 1 << 24
+READERS = 8  # files at a time, by default: beyond this the disk is the limit, not decompression
+
+Values = NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class Scan:
+    """One file, of which only the header is held."""
+
+    path: Path
+    n_maps: int
+    grids: dict[str, Grid]
+    fill: Callable[[Values, Indices, Advance], None]
+    map_names: tuple[str, ...] = ()
+
+    def read(
+        self, columns: Indices, out: Values | None = None, advance: Advance = lambda maps: None
+    ) -> Values:
+        """Maps x columns, scaled as the header says. A column is a position within one map."""
+        if out is None:
+            out = np.empty((self.n_maps, len(columns)), np.float32)
+        with opening(self.path):
+            self.fill(out, columns, advance)
+        return out
+
+    def only_map(self) -> dict[str, Values]:
+        """The file's single map, spread over each of its grids, with NaN where it has no value."""
+        if self.n_maps != 1:
+            raise InputError(
+                f"{self.path} holds {self.n_maps} maps, but an atlas or a mask is a single one. "
+                "If it is a probabilistic atlas, use its maximum-probability version."
+            )
+        maps = {}
+        for part, grid in self.grids.items():
+            places = grid.stored_places()
+            flat = np.full(grid.size, np.nan, np.float32)
+            flat[places] = self.read(grid.columns(places))[0]
+            maps[part] = flat.reshape(grid.shape, order="F")
+        return maps
+
+
+def open_scan(path: Path) -> Scan:
+    with opening(path):
+        image: Any = nib.load(path)
+        if isinstance(image, nib.GiftiImage):
+            return _open_gifti(path, image)
+        if isinstance(image, nib.Cifti2Image):
+            return _open_cifti(path, image)
+        if isinstance(image, nib.AnalyzeImage | nib.MGHImage):  # NIfTI descends from Analyze
+            return _open_stack(path, image)
+    raise InputError(f"{path} is not a NIfTI, MGH, GIFTI or CIFTI file. Convert it to one.")
+
+
+def _open_stack(path: Path, image: Any) -> Scan:
+    sizes = [*map(int, image.shape), 1, 1]
+    shape, n_maps = tuple(sizes[:3]), prod(sizes[3:])
+    if n_maps > max(sizes[3:], default=1) or image.get_data_dtype().kind not in "iuf":
+        raise InputError(
+            f"{path} holds {image.get_data_dtype()} in the shape {image.shape}, not a series of "
+            "maps of real numbers. Save it with one volume per stimulus."
+        )
+    if not 0 < prod(shape) <= MAX_MAP_VALUES:
+        raise InputError(f"{path} has the shape {shape}; the limit is {MAX_MAP_VALUES:,} voxels.")
+    if shape[1:] == (1, 1):
+        grids = {side_of(path): Grid(shape[:1])}
+    else:
+        placed = isinstance(image, nib.MGHImage) or (
+            isinstance(image, nib.Nifti1Pair)
+            and bool(image.header["sform_code"] or image.header["qform_code"])
+        )
+        grids = {VOLUME: Grid(shape, image.affine, placed)}
+    _check_length(path, image.dataobj)
+    return Scan(path, n_maps, grids, partial(_fill_from_stack, image.dataobj))
+
+
+def _fill_from_stack(proxy: Any, out: Values, columns: Indices, advance: Advance) -> None:
+    """One forward pass, holding one map at a time, and of that only the span that is wanted."""
+    first, width = int(columns.min()), proxy.dtype.itemsize
+    span, within = np.empty(columns.max() + 1 - first, proxy.dtype), columns - first
+    map_size = prod(map(int, proxy.shape[:3]))
+    opener: Any = igzip.open if _is_compressed(proxy) else open
+    with opener(proxy.file_like, "rb") as stream:
+        for index, row in enumerate(out):
+            stream.seek(proxy.offset + (index * map_size + first) * width)
+            if stream.readinto(span.view(np.uint8)) < span.nbytes:
+                raise EOFError("it ends early")
+            row[:] = span[within] * float(proxy.slope) + float(proxy.inter)
+            advance(1)
+        stream.seek(0, 2)  # gzip's checksum is at the very end
+
+
+def _is_compressed(proxy: Any) -> bool:
+    return str(proxy.file_like).lower().endswith((".gz", ".mgz"))
+
+
+def _check_length(path: Path, proxy: Any) -> None:
+    needed = proxy.offset + prod(map(int, proxy.shape)) * proxy.dtype.itemsize
+    size = Path(proxy.file_like).stat().st_size
+    if size * (1032 if _is_compressed(proxy) else 1) < needed:  # gzip's greatest ratio
+        raise EOFError(f"it has {size:,} bytes, and its header describes {needed:,}")
+
+
+def _open_cifti(path: Path, image: Any) -> Scan:
+    maps, brain = image.header.get_axis(0), image.header.get_axis(1)
+    if not isinstance(brain, BrainModelAxis):
+        raise InputError(
+            f"{path} is not a dense CIFTI file. Give a .dscalar.nii, .dtseries.nii or .dlabel.nii."
+        )
+    grids = {}
+    for structure, n_vertices in brain.nvertices.items():
+        columns = np.flatnonzero(brain.name == structure)
+        part = CORTICES.get(structure, structure)
+        grids[part] = Grid((n_vertices,), stored=(brain.vertex[columns], columns))
+    columns = np.flatnonzero(brain.volume_mask)
+    if len(columns):
+        places = np.ravel_multi_index(tuple(brain.voxel[columns].T), brain.volume_shape, order="F")
+        grids[VOLUME] = Grid(tuple(brain.volume_shape), brain.affine, True, (places, columns))
+    _check_length(path, image.dataobj)
+    names = tuple(maps.name) if isinstance(maps, ScalarAxis) else ()
+    return Scan(path, len(maps), grids, partial(_fill_from_cifti, image.dataobj), names)
+
+
+def _fill_from_cifti(proxy: Any, out: Values, columns: Indices, advance: Advance) -> None:
+    """CIFTI keeps each greyordinate's series together, so it is read in blocks of those."""
+    step = max(1, CIFTI_BLOCK_VALUES // len(out))
+    blocks = columns // step
+    for block in np.unique(blocks).tolist():
+        wanted = np.flatnonzero(blocks == block)
+        out[:, wanted] = proxy[:, block * step : (block + 1) * step][:, columns[wanted] % step]
+    advance(len(out))
+
+
+def _open_gifti(path: Path, image: Any) -> Scan:
+    arrays = _gifti_arrays(path, image)
+    metadata = [image.meta, *(array.meta for array in image.darrays)]
+    structure = next(filter(None, (m.get("AnatomicalStructurePrimary") for m in metadata)), "")
+    part = CORTICES.get(structure) or side_of(path)
+    n_maps = sum(array.shape[1] for array in arrays)
+    grids = {part: Grid((len(arrays[0]),))}
+    return Scan(path, n_maps, grids, partial(_fill_from_gifti, path))
+
+
+def _fill_from_gifti(path: Path, out: Values, columns: Indices, advance: Advance) -> None:
+    out[:] = np.hstack([array[columns] for array in _gifti_arrays(path, nib.load(path))]).T
+    advance(len(out))
+
+
+def _gifti_arrays(path: Path, image: Any) -> list[NDArray[Any]]:
+    """Vertices x maps, whether the file has one array per map or one for all."""
+    arrays = [array.data.reshape(len(array.data), -1) for array in image.darrays]
+    meshes = [image.get_arrays_from_intent(i) for i in ("pointset", "triangle", "node index")]
+    if any(meshes) or len({len(array) for array in arrays}) != 1:
+        raise InputError(
+            f"{path} does not hold one value per vertex: it is a mesh, sparse or empty. "
+            "Give a .func.gii, .shape.gii or .label.gii that covers the whole surface."
+        )
+    return arrays

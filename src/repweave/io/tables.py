@@ -1,0 +1,140 @@
+"""The one reader of users' tables, and the one writer of CSV files."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from repweave.cohort import words
+from repweave.cohort.ids import NUMBER
+from repweave.cohort.rows import RowLabels
+from repweave.cohort.words import word
+from repweave.errors import InputError
+from repweave.io.cells import MAX_TABLE_BYTES, Line, sheets
+from repweave.wording import some
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+HEADER_WITHIN = 100  # lines
+
+# A spreadsheet runs text that starts so, unless an apostrophe comes first.
+_FORMULA = re.compile(r"'*\s*[=+\-@]")
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: list[str]
+    lines: list[Line]  # each has one cell for each column
+
+    def column(self, name: str) -> list[str]:
+        at = self.columns.index(name)
+        return [cells[at] for _, cells in self.lines]
+
+    def refuse_unfilled(self, name: str, path: Path) -> None:
+        """Refuse a column that names each label once and then leaves a gap, as merged cells do."""
+        cells = self.column(name)
+        labels = list(filter(None, cells))
+        spaced = not any(a and b for a, b in pairwise(cells)) and cells[0] and not cells[-1]
+        if spaced and len(set(labels)) == len(labels) > 1:
+            raise InputError(
+                f"{path} gives each {name} once and leaves the cells below it empty, which would "
+                f"mean that they have no {name}. Fill the column in on every row."
+            )
+
+
+def read_table(path: str | os.PathLike[str], expect: Sequence[str] = ()) -> pd.DataFrame:
+    """A .csv, .tsv or .xlsx table as text, without its title, empty rows and padding.
+
+    The header is the line that holds most of the names in `expect`, which come back spelt as
+    given there whatever their case in the file. Without `expect` it is the first line.
+    """
+    import pandas as pd
+
+    table = parse_table(Path(path), expect)
+    return pd.DataFrame([cells for _, cells in table.lines], columns=table.columns, dtype=str)
+
+
+def write_table(frame: pd.DataFrame, path: str | os.PathLike[str], index: bool = False) -> None:
+    """Write a CSV file at full precision, in which no text is run by a spreadsheet."""
+    safe = frame.rename(index=_escaped, columns=_escaped)
+    safe.index.names = [_escaped(name) for name in frame.index.names]
+    for at, dtype in enumerate(frame.dtypes):
+        if dtype.kind not in "biufcmM":
+            safe.isetitem(at, frame.iloc[:, at].astype(object).map(_escaped).to_numpy())
+    safe.to_csv(path, index=index, lineterminator="\n")
+
+
+def parse_table(path: Path, expect: Sequence[str], most_bytes: int = MAX_TABLE_BYTES) -> Table:
+    filled = sheets(path, most_bytes, expect)
+    if not filled:
+        raise InputError(f"{path} is empty.")
+    spelling = {word(name): name for name in expect}
+    headers = {name: _header(lines, spelling) for name, lines in filled.items()}
+    best = max(found for found, _ in headers.values())
+    if expect and not best:
+        raise InputError(
+            f"{path} has no header that names a column {expect[0]!r}. "
+            f"It starts with: {some(map(repr, next(iter(filled.values()))[0][1]))[:200]}."
+        )
+    sheet, *rivals = (name for name, (found, _) in headers.items() if found == best)
+    if rivals:
+        raise InputError(
+            f"{path} has several sheets that could be the table: {some([sheet, *rivals])}. "
+            "Save the one that is meant as a file of its own."
+        )
+    (_, header), *lines = filled[sheet][headers[sheet][1] :]
+    columns = [spelling.get(word(cell), _unescaped(cell)) for cell in header]
+    if twice := [name for name, count in Counter(columns).items() if count > 1 and name in expect]:
+        raise InputError(f"{path} has two columns named {twice[0]}. Remove or rename one.")
+    return Table(columns, [_fitted(path, line, len(columns)) for line in lines])
+
+
+def _header(lines: list[Line], spelling: dict[str, str]) -> tuple[int, int]:
+    """How many expected names the likeliest header holds, and which of the lines it is."""
+    found = [len(spelling.keys() & map(word, cells)) for _, cells in lines[:HEADER_WITHIN]]
+    return max(found), found.index(max(found))
+
+
+def _fitted(path: Path, line: Line, width: int) -> Line:
+    number, cells = line
+    if any(cells[width:]):
+        raise InputError(
+            f"{path}, line {number} has {len(cells)} cells, but the header has {width}. "
+            "Put quotes around any text that contains the separator."
+        )
+    return number, [_unescaped(cell) for cell in cells[:width]] + [""] * (width - len(cells))
+
+
+def _escaped(cell: Any) -> Any:
+    runs = isinstance(cell, str) and _FORMULA.match(cell) and not NUMBER.fullmatch(cell)
+    return f"'{cell}" if runs else cell
+
+
+def _unescaped(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+
+
+def read_stimuli(path: Path) -> RowLabels:
+    table = parse_table(path, [*words.STIMULUS, *words.BLOCK, "onset"])  # as BIDS events have
+    naming, block = (words.find(table.columns, each) for each in (words.STIMULUS, words.BLOCK))
+    if naming is None:
+        raise InputError(
+            f"{path} has no column 'stimulus'. It has: {', '.join(table.columns)}. Name the column "
+            "of ids 'stimulus' (in BIDS events, that is often stim_file or trial_type)."
+        )
+    if not table.lines:
+        raise InputError(f"{path} lists no stimuli: it has a header and nothing else.")
+    ids = table.column(naming)
+    if "" in ids:
+        raise InputError(f"{path}, line {table.lines[ids.index('')][0]} has no stimulus id.")
+    if block:
+        table.refuse_unfilled(block, path)
+    blocks = block and ["" if b.casefold() in words.NOTHING else b for b in table.column(block)]
+    return RowLabels.given(ids, blocks, str(path))

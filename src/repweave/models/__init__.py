@@ -1,5 +1,0 @@
-"""From images to members: the responses of vision models. Only this package needs torch."""
-
-from repweave.models.api import extract, require_extra
-
-__all__ = ["extract", "require_extra"]

@@ -1,0 +1,103 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from repweave import InputError
+from repweave.extraction.images import ImageFolder, decode
+
+COLOURS = np.array([[[255, 0, 0], [0, 255, 0], [0, 0, 255]], [[0] * 3, [90] * 3, [255] * 3]], "u1")
+GREYS = np.array([[0, 1, 100], [128, 254, 255]], "u1")
+
+
+def saved(image, file, **options):
+    image.save(file, **options)
+    return np.asarray(decode(file))
+
+
+def check(folder):
+    with ThreadPoolExecutor(2) as threads:
+        ImageFolder.find(folder).check(threads)
+
+
+@pytest.mark.parametrize(
+    ("mode", "suffix"), [("RGB", "PNG"), ("RGBA", "png"), ("CMYK", "tif"), ("P", "gif")]
+)
+def test_colour_modes_give_the_same_pixels(tmp_path, mode, suffix):
+    image = Image.fromarray(COLOURS).convert(mode, palette=Image.Palette.ADAPTIVE)
+    np.testing.assert_array_equal(saved(image, tmp_path / f"a.{suffix}"), COLOURS)
+    check(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "suffix"),
+    [("u1", "png"), ("<u2", "png"), ("<u2", "tif"), (">u2", "tif"), ("<u2", "pgm")],
+)
+def test_greys_of_8_and_16_bits_give_the_same_pixels(tmp_path, dtype, suffix):
+    pixels = (GREYS.astype(int) * (np.iinfo(dtype).max // 255)).astype(dtype)
+    result = saved(Image.fromarray(pixels), tmp_path / f"a.{suffix}")
+    np.testing.assert_array_equal(result, np.dstack([GREYS] * 3))
+
+
+def test_what_hides_under_transparency_is_not_shown(tmp_path):
+    pixels = np.array([[[255, 0, 0, 0], [0, 0, 255, 255]]], "u1")
+    expected = [[[128, 128, 128], [0, 0, 255]]]
+    assert saved(Image.fromarray(pixels), tmp_path / "a.png").tolist() == expected
+    palette = Image.fromarray(np.array([[0, 1]], "u1"))
+    palette.putpalette([255, 0, 0, 0, 0, 255])
+    assert saved(palette, tmp_path / "b.png", transparency=0).tolist() == expected
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp"])
+def test_a_rotated_photograph_is_turned_upright(tmp_path, suffix):
+    upright = np.kron(COLOURS, np.ones((16, 16, 1), "u1"))
+    exif = Image.Exif()
+    exif[0x0112] = 6  # to be turned a quarter clockwise
+    options = {"exif": exif, "subsampling": 0, "lossless": True}
+    result = saved(Image.fromarray(np.rot90(upright)), tmp_path / f"a.{suffix}", **options)
+    np.testing.assert_allclose(result, upright, atol=3)
+
+
+def test_a_cmyk_jpeg_is_not_inverted(tmp_path):
+    image = Image.new("RGB", (16, 16), (200, 30, 90))
+    np.testing.assert_allclose(saved(image.convert("CMYK"), tmp_path / "a.jpg"), image, atol=3)
+
+
+def test_ids_are_stems_and_relative_paths_and_hidden_files_do_not_count(tmp_path):
+    names = ["b.JPG", "a.v2.png", "cats/b.png", "._b.JPG", ".cache/c.png", "__MACOSX/b.png", "x.md"]
+    for name in names:
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    (tmp_path / "cats" / "back").symlink_to(tmp_path)
+    found = ImageFolder.find(tmp_path)
+    assert found.ids == ("a.v2", "b", "cats/b")
+    assert found.other_files == (tmp_path / "x.md",)
+
+
+def test_two_images_with_one_stem_are_refused(images):
+    Image.new("RGB", (4, 4)).save(images / "1.jpg")
+    with pytest.raises(InputError, match=r"1\.jpg and .*1\.png would both be the stimulus '1'"):
+        ImageFolder.find(images)
+
+
+@pytest.mark.parametrize(("name", "message"), [(".", "holds no images"), ("x", "is not a folder")])
+def test_no_images(tmp_path, name, message):
+    with pytest.raises(InputError, match=message):
+        ImageFolder.find(tmp_path / name)
+
+
+def test_every_unreadable_image_is_named_at_once(images):
+    noise = Image.fromarray(np.random.default_rng(0).integers(0, 256, (64, 64, 3), dtype="u1"))
+    for name in ("cut.jpg", "short.png"):
+        noise.save(images / name)
+        (images / name).write_bytes((images / name).read_bytes()[:1500])
+    (images / "empty.png").touch()
+    (images / "phone.HEIC").write_bytes(b"\0\0\0\x18ftypheic")
+    (images / "link.png").symlink_to("nowhere")
+    Image.new("F", (4, 4), 0.5).save(images / "float.tif")
+    noise.save(images / "film.gif", save_all=True, append_images=[noise.rotate(90)])
+    with pytest.raises(InputError, match="7 of 12 images") as error:
+        check(images)
+    for name in ("cut", "short", "empty", "phone", "link", "float", "film"):
+        assert f"{name}." in str(error.value)

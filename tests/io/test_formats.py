@@ -1,0 +1,282 @@
+import os
+import pickle
+
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from numpy.testing import assert_array_equal
+from safetensors.numpy import save_file
+from scipy import sparse
+from scipy.io import savemat
+
+from repweave import InputError, read
+from repweave.io import sources
+from repweave.io.formats import OPENERS, open_container
+
+X = np.random.default_rng(0).normal(size=(12, 5)).round(6)
+IDS = [f"img{i}" for i in range(12)]
+
+
+def save_v73(path, variables):
+    """As MATLAB lays it out: axes reversed, a class on each node, cells as references."""
+
+    def put(parent, name, value):
+        if isinstance(value, dict):
+            node, kind = parent.create_group(name), "struct"
+            for field, each in value.items():
+                put(node, field, each)
+        elif isinstance(value, list):
+            refs = parent.file.require_group("#refs#")
+            cells = [[put(refs, str(len(refs)), each).ref] for each in value]
+            node, kind = parent.create_dataset(name, data=cells, dtype=h5py.ref_dtype), "cell"
+        elif isinstance(value, str):
+            codes = np.frombuffer(value.encode("utf-16-le"), "<u2")[:, None]
+            node, kind = parent.create_dataset(name, data=codes), "char"
+        else:
+            node, kind = parent.create_dataset(name, data=value.T), "double"
+        node.attrs["MATLAB_class"] = np.bytes_(kind)
+        return node
+
+    with h5py.File(path, "w", userblock_size=512) as file:
+        for name, value in variables.items():
+            put(file, name, value)
+    with path.open("r+b") as stream:
+        stream.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM")
+
+
+def save_v5(path, variables):
+    def cell(values):
+        cells = np.empty(len(values), object)
+        for at, value in enumerate(values):
+            cells[at] = value
+        return cells
+
+    savemat(path, {k: cell(v) if isinstance(v, list) else v for k, v in variables.items()})
+
+
+def save_hdf5(path, variables):
+    with h5py.File(path, "w") as file:
+        for key, value in variables.items():
+            file[key] = value
+
+
+def save_torch(path, variables):
+    torch = pytest.importorskip("torch")
+    torch.save(
+        {k: v if isinstance(v, list) else torch.tensor(v) for k, v in variables.items()}, path
+    )
+
+
+def save_workbook(path, variables):
+    with pd.ExcelWriter(path) as book:
+        pd.DataFrame({"Notes": ["Made on Monday"]}).to_excel(book, sheet_name="Info", index=False)
+        for name, value in variables.items():
+            pd.DataFrame(value).to_excel(book, sheet_name=name, index=False, header=False)
+
+
+def save_netcdf(path, variables):
+    xr.Dataset({k: ((f"{k}_a", f"{k}_b"), v) for k, v in variables.items()}).to_netcdf(path)
+
+
+CONTAINERS = {
+    "m.npz": lambda path, variables: np.savez_compressed(path, **variables),
+    "v5.mat": save_v5,
+    "v73.mat": save_v73,
+    "m.h5": save_hdf5,
+    "m.pt": save_torch,
+    "m.nc": save_netcdf,
+    "m.safetensors": lambda path, d: save_file({k: v.copy("C") for k, v in d.items()}, path),
+    "m.xlsx": save_workbook,
+}
+SINGLES = {
+    "m.npy": np.save,
+    "m.csv": lambda path, x: np.savetxt(path, x, delimiter=","),
+    "m.tsv": lambda path, x: np.savetxt(path, x, delimiter="\t"),
+    "m.txt": np.savetxt,
+    "m.parquet": lambda path, x: pd.DataFrame(x).rename(columns=str).to_parquet(path),
+} | {name: lambda path, x, save=save: save(path, {"x": x}) for name, save in CONTAINERS.items()}
+
+
+@pytest.mark.parametrize("budget", [0, 2**20])
+@pytest.mark.parametrize("file", SINGLES)
+def test_every_format_gives_the_same_member(tmp_path, read_one, monkeypatch, file, budget):
+    monkeypatch.setattr(sources, "HELD_BYTES", budget)
+    SINGLES[file](tmp_path / file, X)
+    assert_array_equal(read_one(file).members[0].load(), X)
+    assert_array_equal(read_one(file, transpose="yes").members[0].load(), X.T)
+
+
+@pytest.mark.parametrize("file", ["m.npy", "m.npz", "m.h5"])
+def test_memory_order_and_byte_order_do_not_matter(tmp_path, read_one, file):
+    SINGLES[file](tmp_path / file, np.asfortranarray(X, ">f8"))
+    assert_array_equal(read_one(file).members[0].load(), X)
+
+
+@pytest.mark.parametrize("file", CONTAINERS)
+def test_several_arrays_are_listed_with_their_shapes(tmp_path, read_one, file):
+    CONTAINERS[file](tmp_path / file, {"early": X, "late": X[:, :3]})
+    for cells in ({}, {"key": "middle"}):
+        with pytest.raises(InputError, match=rf"{file}.*early \(12 x 5\), late \(12 x 3\)"):
+            read_one(file, **cells)
+    assert_array_equal(read_one(file, key="late").members[0].load(), X[:, :3])
+
+
+@pytest.mark.parametrize("file", list(CONTAINERS)[:5])
+def test_ids_stored_beside_the_matrix_are_used(tmp_path, read_one, file):
+    CONTAINERS[file](tmp_path / file, {"betas": X[::-1].copy(), "stimulus": IDS[::-1]})
+    cohort = read_one(file)
+    assert cohort.stimuli == tuple(IDS)
+    assert_array_equal(cohort.members[0].load(), X)
+
+
+def test_a_matlab_char_matrix_gives_ids(tmp_path, read_one):
+    savemat(tmp_path / "v5.mat", {"betas": X[::-1], "stimulus": IDS[::-1], "author": "someone"})
+    save_v73(tmp_path / "v73.mat", {"betas": X[::-1], "author": "someone"})
+    with h5py.File(tmp_path / "v73.mat", "r+") as file:
+        padded = np.array([[*map(ord, name.ljust(5))] for name in IDS[::-1]], "<u2")
+        file.create_dataset("stimulus", data=padded.T).attrs["MATLAB_class"] = np.bytes_("char")
+    for name in ("v5.mat", "v73.mat"):
+        cohort = read_one(name)
+        assert cohort.stimuli == tuple(IDS)
+        assert_array_equal(cohort.members[0].load(), X)
+
+
+def test_ids_beside_the_matrix_are_never_passed_over_in_silence(tmp_path, read_one):
+    np.savez(tmp_path / "m.npz", betas=X.T, stimulus=IDS)
+    with pytest.raises(InputError, match=r"but 12 stimulus ids.*transpose"):
+        read_one("m.npz")
+    np.savez(tmp_path / "m.npz", betas=X, stimulus=np.array(IDS, object))
+    with pytest.raises(InputError, match="ids as pickled objects"):
+        read_one("m.npz")
+
+
+def test_netcdf_and_parquet_keep_their_labels(tmp_path, read_one):
+    array = xr.DataArray(X[::-1], {"stimulus": IDS[::-1]}, ("stimulus", "unit"), name="betas")
+    array.to_netcdf(tmp_path / "m.nc", group="sub01")
+    array.to_netcdf(tmp_path / "classic.nc", engine="scipy")
+    array.to_pandas().rename(columns=str).to_parquet(tmp_path / "m.parquet")
+    for file, key in (("m.nc", "sub01/betas"), ("classic.nc", ""), ("m.parquet", "")):
+        assert_array_equal(read_one(file, key=key).members[0].load(), X)
+
+
+@pytest.mark.parametrize("save", [save_v5, save_v73])
+def test_matlab_keeps_its_shapes_and_nesting(tmp_path, read_one, save):
+    column = np.arange(5.0)[:, None]
+    nested = {"set1": {"betas": X}}
+    save(tmp_path / "m.mat", {"column": column, "row": column.T, "B": nested, "C": [-X, X]})
+    with open_container(tmp_path / "m.mat") as contents:
+        assert contents["column"].get().shape == contents["column"].shape == (5, 1)
+        assert contents["row"].get().shape == contents["row"].shape == (1, 5)
+    for key in ("B/set1/betas", "B.set1.betas", "/B/set1/betas", "C/2", "C{2}"):
+        assert_array_equal(read_one("m.mat", key=key).members[0].load(), X)
+
+
+def test_matlab_struct_arrays_sparse_and_complex(tmp_path, read_one):
+    structs = np.array([(-X,), (X,)], dtype=[("betas", object)])
+    savemat(tmp_path / "m.mat", {"S": structs, "thin": sparse.csc_array(X), "z": X * 1j})
+    for key in ("S(2).betas", "thin"):
+        assert_array_equal(read_one("m.mat", key=key).members[0].load(), X)
+    with pytest.raises(InputError, match="complex"):
+        read_one("m.mat", key="z")
+
+
+def test_a_real_labs_matlab_file(read_one, real_data):
+    file = str(real_data / "action_videos" / "SSBetas_Sub1.mat")
+    with pytest.raises(InputError, match=r"B/set1/betas \(\d+ x 60\)"):
+        read_one(file)
+    assert read_one(file, key="B/set1/betas", transpose="yes").n_stimuli == 60
+
+
+def test_bfloat16_safetensors(tmp_path, read_one):
+    tensor = pytest.importorskip("torch").tensor(X).bfloat16()
+    pytest.importorskip("safetensors.torch").save_file({"x": tensor}, tmp_path / "m.safetensors")
+    assert_array_equal(read_one("m.safetensors").members[0].load(), tensor.float())
+
+
+class MakesAFolder:
+    def __init__(self, path):
+        self.path = str(path)
+
+    def __reduce__(self):
+        return os.mkdir, (self.path,)
+
+
+@pytest.mark.parametrize("file", ["o.npy", "o.npz", "o.pkl", "o.pt", "pickle.npy", "pickle.npz"])
+def test_no_pickle_is_ever_loaded(tmp_path, read_one, file):
+    path, payload = tmp_path / file, np.array([[MakesAFolder(tmp_path / "ran")]])
+    if file == "o.pt":
+        pytest.importorskip("torch").save(payload[0, 0], path)
+    elif file in ("o.npy", "o.npz"):
+        (np.save if file == "o.npy" else np.savez)(path, payload)
+    else:
+        path.write_bytes(pickle.dumps(payload))
+    with pytest.raises(InputError, match=f"{file}.*(never loaded|wrong format)"):
+        read_one(file)
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("file", SINGLES)
+@pytest.mark.parametrize("damage", ["truncated", "empty", "another format", "missing"])
+def test_a_broken_file_is_named(tmp_path, read_one, file, damage):
+    path = tmp_path / file
+    SINGLES[file](path, X)
+    whole = path.read_bytes()
+    path.unlink()
+    if damage != "missing":
+        picture = b"\x89PNG\r\n\x1a\n" + bytes(range(256))
+        broken = {"truncated": whole[: len(whole) * 5 // 8], "empty": b""}
+        path.write_bytes(broken.get(damage, picture))
+    with pytest.raises(InputError, match=file):
+        read_one(file)
+
+
+def test_unknown_formats_are_told_what_to_use(tmp_path, read_one):
+    for file, advice in (("m.json", ".npy .npz"), ("m.nii.gz", "repweave regions")):
+        (tmp_path / file).write_text("{}")
+        with pytest.raises(InputError, match=advice):
+            read_one(file)
+
+
+def test_oversized_arrays_are_refused_unread(tmp_path, read_one):
+    with h5py.File(tmp_path / "m.h5", "w") as file:
+        file.create_dataset("tall", (3_000_000, 2), "f4", chunks=True)
+        file.create_dataset("heavy", (1_000_000, 4000), "f8", chunks=True)
+    with pytest.raises(InputError, match=r"m\.h5.*3,000,000 rows.*limits"):
+        read_one("m.h5", key="tall")
+    with pytest.raises(InputError, match=r"m\.h5.*30 GiB.*limit is 8 GiB"):
+        read_one("m.h5", key="heavy")
+    with (tmp_path / "m.csv").open("wb") as stream:
+        stream.truncate(2**31)
+    with pytest.raises(InputError, match=r"m\.csv holds 2,048 MiB"):
+        read_one("m.csv")
+
+
+@pytest.mark.parametrize("file", ["m.npy", "m.npz"])
+def test_a_file_that_changes_after_reading_is_an_error(tmp_path, read_one, file):
+    SINGLES[file](tmp_path / file, X)
+    os.utime(tmp_path / file, (0, 0))
+    (member,) = read_one(file).members
+    member.digest()
+    SINGLES[file](tmp_path / file, -X)
+    for use in (member.load, member.digest):
+        with pytest.raises(InputError, match=f"{file} was changed"):
+            use()
+
+
+def test_npy_is_mapped_for_each_load_and_not_held(tmp_path, read_one):
+    np.save(tmp_path / "m.npy", X)
+    (member,) = read_one("m.npy").members
+    assert not member.load().flags.owndata
+    assert not np.shares_memory(member.load(), member.load())
+
+
+def test_a_container_is_opened_once_for_all_its_members(tmp_path, monkeypatch):
+    save_v5(tmp_path / "m.mat", {"B": {"V1": X, "V2": -X, "V3": X + 1}})
+    (tmp_path / "t.csv").write_text("file,key\nm.mat,B/V1\nm.mat,B/V2\nm.mat,B/V3\n")
+    opened, opener = [], OPENERS[".mat"]
+    monkeypatch.setitem(OPENERS, ".mat", lambda path: opened.append(path) or opener(path))
+    monkeypatch.setattr(sources, "HELD_BYTES", 3 * X.nbytes)
+    assert_array_equal(read(tmp_path / "t.csv").members[1].load(), -X)
+    assert len(opened) == 1
