@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from repweave import InputError, read
+from repweave.io import Listing, write_members
 
 X = np.random.default_rng(0).normal(size=(40, 5))
 
@@ -40,6 +41,55 @@ def test_brains_and_models_from_several_tables(table):
         assert_array_equal(cohort.members[1].load(), X[::-1])
 
 
+def test_every_column_of_every_table_is_kept(table):
+    brains = table(";File;ROI;Scan Site;age;note;Note;unused", "0;a.npy;V1;Bonn;21,5;x;y;")
+    models = table("file,family,Model Name,scan_site,age", "b.npy,CNN,18,NA,-", name="m.csv")
+    assert read(brains, models).table.fillna(-1).to_dict("list") == {
+        "group": ["V1", "CNN"],
+        "subject": ["", ""],
+        "file": ["a.npy", "b.npy"],
+        "region": ["V1", ""],
+        "Scan Site": ["Bonn", ""],
+        "age": [21.5, -1],
+        "note": ["x", ""],
+        "Note_2": ["y", ""],
+        "family": ["", "CNN"],
+        "model": ["", "18"],
+    }
+
+
+def test_ordinary_columns_are_no_near_misses(table):
+    names = (
+        "age,sex,site,mode,layer,step,units,seed,household,subgroup,family_id,religion,"
+        "n_stimuli,subject_age,subjective_rating,model_size,group2,kin,object,frame"
+    )
+    cohort = read(table(f"file,{names}", "a.npy" + ",1" * 20))
+    assert list(cohort.table)[3:] == names.split(",")
+
+
+def test_a_region_and_a_family_that_differ_give_no_default_group(table):
+    cohort = read(table("file,group,region,family", "a.npy,,V1,CNN", "b.npy,early,V1,CNN"))
+    assert cohort.groups == (None, "early")
+    assert cohort.table.loc["a", ["region", "family"]].tolist() == ["V1", "CNN"]
+
+
+def test_a_listing_has_the_table_even_if_the_arrays_are_unfit(table, tmp_path):
+    members = table("file,region,subject,age", "a.npy,V1,01,20", "b.npy,v1,1,30")
+    expected = read(members).table
+    (tmp_path / "a.npy").unlink()
+    assert Listing.of([members]).table.equals(expected)
+
+
+def test_a_draft_keeps_the_columns_and_offers_one_for_models(table, tmp_path):
+    members = table("file,region,Age", "a.npy,V1,007", "b.npy,V2,")
+    write_members(Listing.of([members]).entries, tmp_path / "one" / "draft.csv")
+    assert (tmp_path / "one" / "draft.csv").read_text().splitlines() == [
+        "file,key,name,group,subject,model,stimuli,transpose,region,Age",
+        "../a.npy,,a,V1,,,,no,V1,007",
+        "../b.npy,,b,V2,,,,no,V2,",
+    ]
+
+
 def test_placeholders_are_no_subject(table):
     header = "file,region,family,Subject ID,key,stimuli"
     cohort = read(table(header, "a.npy,NA,,s1,NA,NA", "b.npy,NA,CNN,NA,-,n/a"))
@@ -64,7 +114,9 @@ def test_members_stay_readable_from_another_working_folder(table, tmp_path, monk
         (["file,group,Group", "a.npy,V1,V2"], "two columns named group"),
         (["file,subjcet", "a.npy,s1"], "'subjcet'.*If it means 'subject'"),
         (["file,transpose", "a.npy,maybe"], "line 2: transpose is 'maybe'"),
-        (["file,region,family", "a.npy,V1,CNN"], "both a region and a family"),
+        (["file,modle", "a.npy,r18"], "'modle'.*If it means 'model'"),
+        (["file,Subject No", "a.npy,1"], "If it means 'subject'"),
+        (["file,kind", "a.npy,brain", "b.npy,brain"], "^[^\n]*'brain'.*now has a meaning.*rename"),
         (["file,group,subject", "a.npy,V1,JB", "b.npy,V1,NA"], "initials"),
         (["file,subject", "a.npy,s1", "b.npy,", "one/x.npy,s2", "two/x.npy,"], "Fill the column"),
         (["file,name", "a.npy,x", "b.npy,x"], "Duplicate member names: 'x'"),

@@ -22,18 +22,22 @@ def check(
     write: Write = None,
 ) -> None:
     """Show what would be analysed, every problem found, and the time and memory to expect."""
+    import numpy as np
+
     from repweave.cli.terminal import left_out_lines
+    from repweave.cohort import Cohort
     from repweave.engine import choose_metrics, estimate
     from repweave.errors import Problems
-    from repweave.io.folders import write_members
-    from repweave.io.reading import Listing
+    from repweave.io import Listing, write_members
     from repweave.study import check_design
     from repweave.study.evening import evened
 
     listing, problems, names = Listing.of(members), Problems(), split_list(metrics)
     if write is not None and listing.entries:
         write_members(listing.entries, write)
-        echo(f"Wrote {write}. Complete its group and subject columns, then check that table.")
+        echo(
+            f"Wrote {write}. Complete its group, subject and model columns, then check that table."
+        )
         listing.problems.raise_any()
         return
 
@@ -44,7 +48,8 @@ def check(
     if cohort is None:
         if listing.entries and not listing.problems:  # with rows unread, groups would look smaller
             with problems.noting():
-                check_design(listing.outline())
+                arrays = dict.fromkeys(listing.table.index, np.eye(64, 2))
+                check_design(Cohort(arrays, rows="stimuli", columns=listing.table))
         problems.raise_any()
         return
     with problems.noting():

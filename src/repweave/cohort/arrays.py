@@ -42,7 +42,7 @@ def unwrap(value: Any, where: str, *, ids_given: bool = False) -> Unwrapped:
         value, about = value.measurements, value.descriptors
     group, subject = (about.get(words.find(about, each)) for each in (words.GROUP, words.SUBJECT))
     return Unwrapped(
-        _matrix(value, where),
+        as_matrix(value, where),
         replace(RowLabels.among(along, where, ids_given=ids_given), gaps=gaps),
         as_text(group),
         as_text(subject),
@@ -53,7 +53,7 @@ def _is(value: Any, module: str, name: str) -> bool:
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
-def _matrix(value: Any, where: str) -> NDArray[Any]:
+def as_matrix(value: Any, where: str) -> NDArray[Any]:
     if _is(value, "torch", "Tensor"):
         value = value.detach().to_dense().cpu()
         value = value.float() if value.is_floating_point() and value.itemsize < 4 else value

@@ -5,28 +5,40 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from repweave.cohort.align import Labelled, align, offered_by_any, positions, time_order
-from repweave.cohort.arguments import Labels, recordings_from
+from repweave.cohort.arguments import recordings_from
+from repweave.cohort.arrays import as_matrix
 from repweave.cohort.ids import Ids, natural_order
-from repweave.cohort.member import Member, Recording, check_member_count, side_by_side
-from repweave.cohort.naming import refuse_repeated_names, with_one_spelling
+from repweave.cohort.member import (
+    Borrowed,
+    Member,
+    Recording,
+    check_member_count,
+    described,
+    side_by_side,
+)
 from repweave.cohort.notes import describe
 from repweave.cohort.rows import (
     Blocking,
     Index,
+    Picks,
     first_seen,
     merge_blocks,
     refuse_uneven_gaps,
     without_row_numbers,
 )
 from repweave.cohort.serial import refuse_smooth_rows
+from repweave.cohort.table import Labels, as_frame, refuse_repeated_names, unify
 from repweave.errors import InputError, Problems
 from repweave.wording import counted, some
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Rows = Literal["stimuli", "time"]
 
@@ -38,6 +50,8 @@ class Cohort:
     `arrays` is a mapping from names to matrices, or a sequence of them: NumPy, pandas, xarray,
     torch or rsatoolbox. `groups` and `subjects` are mappings by name, or sequences. `stimuli`
     (an id for each row) and `blocks` are one sequence for all members, or mappings by name.
+    `columns` holds whatever else is known of the members, as a members table would: a DataFrame,
+    or a mapping from a column's name to one value for each member.
     """
 
     members: tuple[Member, ...]
@@ -52,15 +66,17 @@ class Cohort:
     def __init__(
         self,
         arrays: Mapping[Any, Any] | Iterable[Any],
-        groups: Labels = None,
-        subjects: Labels = None,
-        stimuli: Labels = None,
-        blocks: Labels = None,
+        groups: Labels | None = None,
+        subjects: Labels | None = None,
+        stimuli: Labels | None = None,
+        blocks: Labels | None = None,
         rows: str | None = None,
         simulated: bool = False,
+        *,
+        columns: Mapping[str, Labels] | pd.DataFrame | None = None,
     ) -> None:
         problems = Problems()
-        recordings = recordings_from(arrays, groups, subjects, stimuli, blocks, problems)
+        recordings = recordings_from(arrays, groups, subjects, stimuli, blocks, columns, problems)
         vars(self).update(vars(self.assemble(recordings, problems, rows)), simulated=simulated)
 
     @classmethod
@@ -131,6 +147,11 @@ class Cohort:
         return tuple(member.subject for member in self.members)
 
     @property
+    def table(self) -> pd.DataFrame:
+        """The members table, by name: `group`, `subject`, and then every other column."""
+        return as_frame(self.names, [member.row for member in self.members])
+
+    @property
     def n_stimuli(self) -> int:
         return len(self.members[0].picks)
 
@@ -153,6 +174,24 @@ class Cohort:
         ids = self.stimuli
         order = time_order(self.members, ids) if rows == "time" else natural_order(ids)
         return settled if order == ids else settled._on(positions(ids, order))
+
+    def with_arrays(self, arrays: Iterable[Any]) -> Cohort:
+        """The same members on other numbers: a matrix for each, in order, on this cohort's rows."""
+        arrays, n = list(arrays), self.n_stimuli
+        if len(arrays) != len(self):
+            raise InputError(
+                f"Give one array for each of {len(self):,} members, not {len(arrays):,}."
+            )
+        members = []
+        for member, array in zip(self.members, arrays, strict=True):
+            where = described(member.name, "")
+            source = Borrowed(as_matrix(array, where))
+            if source.shape[0] != n:
+                raise InputError(f"{where} has {source.shape[0]:,} rows, but the cohort has {n:,}.")
+            members.append(
+                replace(member, source=source, picks=Picks.each(n), columns=None, dropped_units=0)
+            )
+        return self._but(members=tuple(members))._screened()
 
     def select(self, names: Iterable[str]) -> Cohort:
         """These members, in this order, on the same stimuli as before."""
@@ -210,7 +249,9 @@ class Cohort:
             labelled = [(member, stimuli) for member in members]
             with problems.noting():
                 blocks = merge_blocks(stimuli, len(members[0].picks), blockings)
-        members, remarks = with_one_spelling(_screen(labelled, problems))
+        members = _screen(labelled, problems)
+        table, remarks = unify([member.row for member in members])
+        members = [replace(m, row=row) for m, row in zip(members, table, strict=True)]
         offered = [set(ids) for ids in {member.offered for member in members} if ids]
         return object.__new__(cls)._but(
             members=tuple(members),

@@ -5,13 +5,14 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from repweave.cohort.ids import Ids
 from repweave.cohort.rows import Index, Picks, RowLabels
+from repweave.cohort.table import Kind, Row
 from repweave.devices import in_threads
 from repweave.errors import InputError
 from repweave.wording import counted
@@ -81,8 +82,7 @@ class Recording:
     name: str
     source: Source
     labels: RowLabels
-    group: str | None = None
-    subject: str | None = None
+    row: Row
     file: str = ""
 
     def __post_init__(self) -> None:
@@ -114,8 +114,7 @@ STRIP_VALUES = 2**18  # a strip stays in the processor's cache between two passe
 @dataclass(frozen=True, eq=False)
 class Member:
     name: str
-    group: str | None
-    subject: str | None
+    row: Row  # of the members table
     file: str
     source: Source = field(repr=False)
     picks: Picks = field(repr=False)
@@ -129,7 +128,19 @@ class Member:
     def of(cls, recording: Recording, labels: RowLabels) -> Member:
         r = recording
         picks = labels.picks if labels.ids else Picks.each(r.source.shape[0])
-        return cls(r.name, r.group, r.subject, r.file, r.source, picks, labels.distinct)
+        return cls(r.name, r.row, r.file, r.source, picks, labels.distinct)
+
+    @property
+    def group(self) -> str | None:
+        return self.row["group"] or None
+
+    @property
+    def subject(self) -> str | None:
+        return self.row["subject"] or None
+
+    @property
+    def kind(self) -> Kind:
+        return cast(Kind, self.row.get("kind") or "responses")
 
     @property
     def units(self) -> int:

@@ -29,6 +29,25 @@ NOT_A_UNIT = (
 NOTHING = ("", "na", "n/a", "#n/a", "nan", "<na>", "none", "null", "-", "–", "—")
 
 
+def _number(point: str, thousands: str) -> re.Pattern[str]:
+    whole = rf"\d+|[1-9]\d{{0,2}}([{thousands} '’\xa0\u202f]\d{{3}})+"
+    body = rf"(({whole})([{point}]\d*)?|[{point}]\d+)(e[+-]?\d+)?|inf|infinity"
+    return re.compile(rf"[+\-−]?({body})", re.IGNORECASE | re.ASCII)
+
+
+# Numbers as people and spreadsheets spell them, by decimal mark: 1,234.5, 1.234,5, −1.
+SPELLINGS = {".": _number(".", ","), ",": _number(",", ".")}
+_TO_PLAIN = {
+    point: str.maketrans(f"{point}−", ".-", f"{thousands} '’\xa0\u202f")
+    for point, thousands in ((".", ","), (",", "."))
+}
+
+
+def as_number(cell: str, point: str) -> float:
+    """The value of a cell that fits the spelling with this decimal mark."""
+    return float(cell.translate(_TO_PLAIN[point]))
+
+
 def word(name: Any) -> str:
     """A name, whatever its case and spacing."""
     return re.sub(r"[ \-]+", "_", as_text(name).casefold())

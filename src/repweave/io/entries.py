@@ -16,9 +16,8 @@ SUBJECT_IN_NAME = re.compile(
 @dataclass(frozen=True, eq=False)
 class Entry:
     file: Path
+    row: dict[str, str]  # of the members table, with a group and a subject
     name: str = ""
-    group: str = ""
-    subject: str = ""
     key: str = ""
     stimuli: Path | None = None
     transpose: bool = False
@@ -40,7 +39,7 @@ def _default_names(entry: Entry) -> list[str]:
     stem, key = entry.file.stem, entry.key.strip("/").replace("/", "_")
     folder = entry.file.absolute().parent.name
     names = [stem]
-    if entry.subject and entry.group:
-        names.append(f"{entry.subject}_{entry.group}")
+    if entry.row["subject"] and entry.row["group"]:
+        names.append(f"{entry.row['subject']}_{entry.row['group']}")
     keyed = f"{stem}_{key}" if key else stem
     return [*names, *[keyed] * bool(key), f"{folder}_{keyed}"]

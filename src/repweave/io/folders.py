@@ -10,6 +10,7 @@ from pathlib import Path
 
 from repweave.cohort.ids import natural_order
 from repweave.cohort.member import check_member_count
+from repweave.cohort.table import unify
 from repweave.errors import InputError, Problems
 from repweave.io.cells import TEXT
 from repweave.io.containers import matrix_keys
@@ -50,8 +51,9 @@ def folder_entries(folder: Path, problems: Problems, remarks: list[str]) -> list
             keys = _keys(file) or [""]
             for key in keys:
                 group, subject = _labels_in(file.relative_to(folder), key if keys[1:] else "")
-                entries.append(Entry(file, "", group, subject, key, stimuli))
-    if any(entry.group for entry in entries):
+                row = {"group": group, "subject": subject}
+                entries.append(Entry(file, row, key=key, stimuli=stimuli))
+    if any(entry.row["group"] for entry in entries):
         remarks.append(f"Groups and any subjects were read from the names in {folder}.")
     if skipped := [f.name for f in top if f.is_file() and f not in {*files, stimuli}]:
         remarks.append(f"These files in {folder} were not taken as members: {some(skipped)}.")
@@ -71,14 +73,15 @@ def write_members(entries: Sequence[Entry], path: Path) -> None:
         real = file.parent.resolve() / file.name
         return Path(os.path.relpath(real, path.parent.resolve())).as_posix()
 
-    frame = pd.DataFrame(
-        [
-            (relative(e.file), e.key, e.name, e.group, e.subject, relative(e.stimuli), e.transpose)
-            for e in entries
-        ],
-        columns=["file", "key", "name", "group", "subject", "stimuli", "transpose"],
+    rows, _ = unify([entry.row for entry in entries])
+    drafted = ["file", "key", "name", "group", "subject", "model", "stimuli", "transpose"]
+    frame = pd.DataFrame(rows, columns=list(dict.fromkeys([*drafted, *rows[0]]))).assign(
+        file=[relative(entry.file) for entry in entries],
+        key=[entry.key for entry in entries],
+        name=[entry.name for entry in entries],
+        stimuli=[relative(entry.stimuli) for entry in entries],
+        transpose=["yes" if entry.transpose else "no" for entry in entries],
     )
-    frame["transpose"] = frame["transpose"].map({True: "yes", False: "no"})
     try:
         path.touch(exist_ok=False)
     except FileExistsError:

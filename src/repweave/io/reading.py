@@ -7,13 +7,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
-
-import numpy as np
+from typing import TYPE_CHECKING, Any
 
 from repweave.cohort import Cohort
 from repweave.cohort.member import Recording, check_member_count, described
 from repweave.cohort.rows import RowLabels
+from repweave.cohort.table import as_frame, unify
 from repweave.devices import in_threads
 from repweave.errors import InputError, Problems
 from repweave.io.containers import choose_key, take
@@ -24,6 +23,9 @@ from repweave.io.members import table_entries
 from repweave.io.sources import Budget, FileSource, fetcher, stamp_of
 from repweave.io.tables import read_stimuli
 from repweave.wording import some
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 PathLike = str | os.PathLike[str]
 
@@ -75,11 +77,11 @@ class Listing:
         ordered = [recordings[entry] for entry in self.entries if entry in recordings]
         return Cohort.assemble(ordered, problems, rows, [*self.remarks, *self._twins()])
 
-    def outline(self) -> Cohort:
-        """The listed groups and subjects on stand-in numbers, for when the real ones are unfit."""
-        members = {entry.name: entry for entry in self.entries}
-        groups, subjects = zip(*((e.group, e.subject) for e in members.values()), strict=True)
-        return Cohort(dict.fromkeys(members, np.eye(64, 2)), groups, subjects, rows="stimuli")
+    @property
+    def table(self) -> pd.DataFrame:
+        """The cohort's members table, for which no array need be fit."""
+        entries = {entry.name: entry for entry in self.entries}  # `cohort` reports repeated names
+        return as_frame(list(entries), unify([entry.row for entry in entries.values()])[0])
 
     def _entries_at(self, path: Path) -> list[Entry]:
         if os.path.isdir(path):  # noqa: PTH112 (unlike Path.is_dir, it never raises)
@@ -115,8 +117,7 @@ def _record(
                     entry.name,
                     FileSource(path.absolute(), stamp, own.values.shape, fetch),
                     own.labels.overridden(labels[entry.stimuli], described(entry.name, str(path))),
-                    entry.group or None,
-                    entry.subject or None,
+                    entry.row,
                     str(path),
                 )
     return recordings, problems

@@ -2,26 +2,16 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from repweave.cohort.words import NOTHING
+from repweave.cohort.words import NOTHING, SPELLINGS, as_number
 from repweave.errors import InputError
 from repweave.io.cells import Sheet
 
 WIDE = 100  # cells in a line, from which Arrow's faster parser repays the cost of calling it
-
-
-def _pattern(point: str, thousands: str) -> re.Pattern[str]:
-    whole = rf"\d+|[1-9]\d{{0,2}}([{thousands} '’\xa0\u202f]\d{{3}})+"
-    body = rf"(({whole})([{point}]\d*)?|[{point}]\d+)(e[+-]?\d+)?|inf|infinity"
-    return re.compile(rf"[+\-−]?({body})", re.IGNORECASE | re.ASCII)
-
-
-SPELLINGS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 
 
 def is_number(cell: str) -> bool:
@@ -40,7 +30,6 @@ def number_reader(
 
     point = _decimal_mark(sample, sheet.delimiter, where)
     thousands = "," if point == "." else "."
-    to_plain = str.maketrans(f"{point}−", ".-", f"{thousands} '’\xa0\u202f")
 
     def careful(cell: str) -> float:
         if cell.casefold() in NOTHING or cell.casefold() == "-nan":
@@ -48,7 +37,7 @@ def number_reader(
         if not SPELLINGS[point].fullmatch(cell):
             mixed = f" with {point!r} as its decimal mark, like the rest" * is_number(cell)
             raise ValueError(f"{cell[:50]!r} is not a number{mixed}.")
-        return float(cell.translate(to_plain))
+        return as_number(cell, point)
 
     def read(cells: Sequence[str]) -> NDArray[np.float64]:
         joined = "\n".join(cells)

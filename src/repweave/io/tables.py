@@ -37,16 +37,16 @@ class Table:
         at = self.columns.index(name)
         return [cells[at] for _, cells in self.lines]
 
-    def refuse_unfilled(self, name: str, path: Path) -> None:
-        """Refuse a column that names each label once and then leaves a gap, as merged cells do."""
-        cells = self.column(name)
-        labels = list(filter(None, cells))
-        spaced = not any(a and b for a, b in pairwise(cells)) and cells[0] and not cells[-1]
-        if spaced and len(set(labels)) == len(labels) > 1:
-            raise InputError(
-                f"{path} gives each {name} once and leaves the cells below it empty, which would "
-                f"mean that they have no {name}. Fill the column in on every row."
-            )
+
+def refuse_unfilled(cells: list[str], name: str, path: Path) -> None:
+    """Refuse a column that names each label once and then leaves a gap, as merged cells do."""
+    labels = list(filter(None, cells))
+    spaced = not any(a and b for a, b in pairwise(cells))
+    if spaced and len(set(labels)) == len(labels) > 1 and cells[0] and not cells[-1]:
+        raise InputError(
+            f"{path} gives each {name} once and leaves the cells below it empty, which would "
+            f"mean that they have no {name}. Fill the column in on every row."
+        )
 
 
 def read_table(path: str | os.PathLike[str], expect: Sequence[str] = ()) -> pd.DataFrame:
@@ -58,7 +58,9 @@ def read_table(path: str | os.PathLike[str], expect: Sequence[str] = ()) -> pd.D
     import pandas as pd
 
     table = parse_table(Path(path), expect)
-    return pd.DataFrame([cells for _, cells in table.lines], columns=table.columns, dtype=str)
+    spelling = {word(name): name for name in expect}
+    columns = [spelling.get(word(column), column) for column in table.columns]
+    return pd.DataFrame([cells for _, cells in table.lines], columns=columns, dtype=str)
 
 
 def write_table(frame: pd.DataFrame, path: str | os.PathLike[str], index: bool = False) -> None:
@@ -90,8 +92,9 @@ def parse_table(path: Path, expect: Sequence[str], most_bytes: int = MAX_TABLE_B
             "Save the one that is meant as a file of its own."
         )
     (_, header), *lines = filled[sheet][headers[sheet][1] :]
-    columns = [spelling.get(word(cell), _unescaped(cell)) for cell in header]
-    if twice := [name for name, count in Counter(columns).items() if count > 1 and name in expect]:
+    columns = list(map(_unescaped, header))
+    counts = Counter(map(word, columns))
+    if twice := [name for name in expect if counts[word(name)] > 1]:
         raise InputError(f"{path} has two columns named {twice[0]}. Remove or rename one.")
     return Table(columns, [_fitted(path, line, len(columns)) for line in lines])
 
@@ -135,6 +138,6 @@ def read_stimuli(path: Path) -> RowLabels:
     if "" in ids:
         raise InputError(f"{path}, line {table.lines[ids.index('')][0]} has no stimulus id.")
     if block:
-        table.refuse_unfilled(block, path)
+        refuse_unfilled(table.column(block), block, path)
     blocks = block and ["" if b.casefold() in words.NOTHING else b for b in table.column(block)]
     return RowLabels.given(ids, blocks, str(path))
