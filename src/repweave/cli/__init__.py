@@ -1,28 +1,29 @@
 """The command line. Each command imports the product only when it runs."""
 
 import sys
-from importlib import import_module
+from collections.abc import Callable
 
 import typer
 
 from repweave import __version__
+from repweave.cli import check, cohorts, demo, metrics, place, report, run
 from repweave.errors import InputError
 
-COMMANDS = [
-    "run",
-    "demo",
-    "check",
-    "report",
-    "place",
-    "nsd",
-    "regions",
-    "extract",
-    "metrics",
+COMMANDS: list[Callable[..., None]] = [
+    run.run,
+    demo.demo,
+    check.check,
+    report.report,
+    place.place,
+    cohorts.nsd,
+    cohorts.regions,
+    cohorts.extract,
+    metrics.metrics,
 ]
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for _name in COMMANDS:
-    app.command()(getattr(import_module(f"{__name__}.{_name}"), _name))
+for command in COMMANDS:
+    app.command()(command)
 
 
 @app.callback(invoke_without_command=True)

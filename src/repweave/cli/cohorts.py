@@ -1,0 +1,188 @@
+"""The commands that make a cohort: from NSD, from any study's betas, or from models."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Argument, Exit, Option, echo
+
+from repweave.cli.options import Device, KeepRepeats, Out, Workers, split_list
+from repweave.errors import InputError
+from repweave.wording import some
+
+
+def nsd(
+    root: Annotated[
+        Path,
+        Argument(help="The folder with nsddata and nsddata_betas, or with Algonauts' subj01..."),
+    ],
+    out: Annotated[Path | None, Option(metavar="DIR", help="The folder to write to.")] = None,
+    subjects: Annotated[
+        str | None, Option(metavar="1,2,5,7", help="Which subjects, or all. Default: the paper's.")
+    ] = None,
+    regions: Annotated[
+        str | None,
+        Option(
+            metavar="V1v,PPA",
+            help="Also 'V1=V1v+V1d', 'FFA-*' and 'Kastner2015:LO1'. Default: the paper's ten.",
+        ),
+    ] = None,
+    space: Annotated[
+        str | None,
+        Option(help="func1pt8mm, func1mm, fsaverage or nativesurface. Default: the one on disk."),
+    ] = None,
+    betas: Annotated[
+        str, Option(help="fithrf_GLMdenoise_RR, fithrf or assumehrf.")
+    ] = "fithrf_GLMdenoise_RR",
+    hemisphere: Annotated[str | None, Option(metavar="lh|rh", help="Default: both.")] = None,
+    zscore: Annotated[
+        bool, Option(help="Z-score each unit within each session, or keep percent signal change.")
+    ] = True,
+    keep_repeats: KeepRepeats = False,
+    images: Annotated[
+        bool, Option("--images", help="Also write the images under the same ids, for `extract`.")
+    ] = False,
+    list_files: Annotated[
+        bool,
+        Option("--list-files", help="Only print the files needed and commands that fetch them."),
+    ] = False,
+    workers: Workers = None,
+) -> None:
+    """Make a cohort from the Natural Scenes Dataset or Algonauts 2023."""
+    from repweave.io.importers import import_nsd, list_nsd_files
+
+    wanted: dict[str, Any] = {"subjects": subjects, "regions": regions, "images": images}
+    wanted |= {"space": space, "betas": betas, "hemisphere": hemisphere}
+    if list_files:
+        echo(list_nsd_files(root, **wanted))
+    elif out is None:
+        raise InputError("Give --out DIR to import, or --list-files to see what is needed.")
+    else:
+        wanted |= {"zscore": zscore, "keep_repeats": keep_repeats}
+        echo(import_nsd(root, out, **wanted, workers=workers, progress=True))
+
+
+def regions(
+    betas: Annotated[
+        list[Path],
+        Argument(
+            help="NIfTI, MGH, GIFTI or CIFTI files or a folder. Any path may hold {subject} and "
+            "*, and this one {stimulus}, as in 'glm/{subject}/beta_{stimulus}.nii.gz'."
+        ),
+    ],
+    out: Out,
+    atlas: Annotated[
+        Path | None, Option(help="An image of integer labels, or one for each hemisphere.")
+    ] = None,
+    labels: Annotated[
+        Path | None, Option(help="The labels' names: columns index and name, or a colour table.")
+    ] = None,
+    masks: Annotated[
+        Path | None, Option(help="In place of an atlas, a folder with a mask for each region.")
+    ] = None,
+    stimuli: Annotated[
+        Path | None, Option(help="A table with a row for each map: stimulus, and perhaps block.")
+    ] = None,
+    subject: Annotated[
+        str | None, Option(metavar="NAME", help="Import this one subject, under this name.")
+    ] = None,
+    regions: Annotated[
+        str | None,
+        Option(metavar="V1v,PPA", help="Also 'V1=V1v+V1d' and 'FFA-*'. Default: every region."),
+    ] = None,
+    resample: Annotated[
+        bool,
+        Option("--resample", help="The regions are in the betas' space, but on another grid."),
+    ] = False,
+    keep_repeats: KeepRepeats = False,
+    workers: Workers = None,
+) -> None:
+    """Make a cohort from any study's betas and an atlas or masks."""
+    from repweave.io.importers import import_regions
+
+    imported = import_regions(
+        betas,
+        out,
+        atlas=atlas,
+        labels=labels,
+        masks=masks,
+        stimuli=stimuli,
+        subject=subject,
+        regions=regions,
+        resample=resample,
+        keep_repeats=keep_repeats,
+        workers=workers,
+        progress=True,
+    )
+    echo(imported)
+
+
+def extract(
+    images: Annotated[Path, Argument(help="A folder of images; folders inside it count too.")],
+    models: Annotated[
+        list[str],
+        Option(
+            metavar="A,B",
+            help="Names from timm or Hugging Face, ARCHITECTURE=CHECKPOINT, a roster table, "
+            "or `families` for the built-in 35.",
+        ),
+    ],
+    out: Out,
+    layers: Annotated[
+        str | None,
+        Option(metavar="layer3,final", help="Read these layers; each becomes a member."),
+    ] = None,
+    depths: Annotated[
+        int | None, Option(min=1, help="Read so many evenly spaced layers of each model.")
+    ] = None,
+    pool: Annotated[
+        Literal["mean", "cls", "flatten"],
+        Option(
+            case_sensitive=False,
+            help="Average over space or patches, take the class token if any, or keep all units.",
+        ),
+    ] = "mean",
+    untrained: Annotated[
+        bool, Option("--untrained", help="Add an untrained control of each architecture.")
+    ] = False,
+    seed: Annotated[int, Option(min=0, max=2**32, help="The seed of untrained weights.")] = 0,
+    batch_size: Annotated[
+        int | None, Option(min=1, help="Images at a time. Default: 4 per core, or 64 on a GPU.")
+    ] = None,
+    workers: Workers = None,
+    device: Device = "cpu",
+) -> None:
+    """Save vision models' responses to a folder of images, ready for `run`."""
+    from repweave.extraction import require_extra
+    from repweave.extraction.images import ImageFolder
+    from repweave.extraction.roster import read_models
+    from repweave.extraction.settings import Settings
+
+    require_extra()
+    chosen = tuple(split_list(layers) or ())
+    settings = Settings(chosen, depths, pool, untrained, seed, batch_size, workers, device, True)
+    roster = read_models(name for text in models for name in split_list(text) or ())
+    folder = ImageFolder.find(images)
+    echo(f"Images: {len(folder.ids)}. Models: {len(roster)}.")
+    if others := folder.other_files:
+        echo(f"Files passed over as not images: {len(others)}, such as {others[0].name!r}.")
+
+    from repweave.extraction.runner import extract_named  # slow, so after the quick checks
+
+    outcome = extract_named(folder, roster, out, settings)
+    if len(outcome.members):
+        echo(outcome.members[["name", "family", "units"]].to_string(index=False))
+        echo(f"Members: {len(outcome.members)}, of which {outcome.reused} were already there.")
+        if outcome.replaced:
+            echo(f"Replaced the earlier features of {some(outcome.replaced, 10)}.")
+        if outcome.kept:
+            echo(f"The table also keeps the members extracted earlier: {some(outcome.kept, 10)}.")
+        if outcome.failed:
+            echo("The same command again will run only the models that failed.")
+        else:
+            echo(f"Next: repweave run {shlex.quote(str(out / 'members.csv'))} --out DIR")
+    try:
+        outcome.raise_failures()
+    except RuntimeError as error:  # not bad input, which has an exit status of its own
+        echo(f"Error: {error}", err=True)
+        raise Exit(1) from None
