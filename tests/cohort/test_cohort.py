@@ -112,7 +112,7 @@ def test_split_halves_share_no_trial_and_use_them_all():
     one, other = cohort.split_halves(seed=0)
     assert one.names == ("brain",)
     assert one.stimuli == other.stimuli == tuple(str(i) for i in range(12) if i % 4)
-    used = [set(half.members[0].used_columns) for half in (one, other)]
+    used = [set(half.members[0].used_units) for half in (one, other)]
     assert used[0].isdisjoint(used[1])
     assert used[0] | used[1] == set(np.flatnonzero(ids % 4))
     sizes = [(half.members[0].load() > 0).sum(axis=1) for half in (one, other)]

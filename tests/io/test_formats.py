@@ -12,7 +12,7 @@ from scipy import sparse
 from scipy.io import savemat
 
 from repweave import InputError, read
-from repweave.io import sources
+from repweave.io import containers
 from repweave.io.formats import OPENERS, open_container
 
 X = np.random.default_rng(0).normal(size=(12, 5)).round(6)
@@ -102,7 +102,7 @@ SINGLES = {
 @pytest.mark.parametrize("budget", [0, 2**20])
 @pytest.mark.parametrize("file", SINGLES)
 def test_every_format_gives_the_same_member(tmp_path, read_one, monkeypatch, file, budget):
-    monkeypatch.setattr(sources, "HELD_BYTES", budget)
+    monkeypatch.setattr(containers, "HELD_BYTES", budget)
     SINGLES[file](tmp_path / file, X)
     assert_array_equal(read_one(file).members[0].load(), X)
     assert_array_equal(read_one(file, transpose="yes").members[0].load(), X.T)
@@ -277,6 +277,6 @@ def test_a_container_is_opened_once_for_all_its_members(tmp_path, monkeypatch):
     (tmp_path / "t.csv").write_text("file,key\nm.mat,B/V1\nm.mat,B/V2\nm.mat,B/V3\n")
     opened, opener = [], OPENERS[".mat"]
     monkeypatch.setitem(OPENERS, ".mat", lambda path: opened.append(path) or opener(path))
-    monkeypatch.setattr(sources, "HELD_BYTES", 3 * X.nbytes)
+    monkeypatch.setattr(containers, "HELD_BYTES", 3 * X.nbytes)
     assert_array_equal(read(tmp_path / "t.csv").members[1].load(), -X)
     assert len(opened) == 1

@@ -203,6 +203,20 @@ def test_written_tables_run_nothing_and_read_back_unchanged(tmp_path):
     assert list(map(float, back["value"])) == frame["value"].tolist()
 
 
+def test_labels_are_escaped_in_every_level_and_type_of_column(tmp_path):
+    index = pd.MultiIndex.from_tuples([("=a", 1), ("b", "@c")], names=["+i", "j"])
+    columns = {"kind": pd.Categorical(["=x", None]), "mixed": ["-y", 2.5], "plain": ["p", None]}
+    frame = pd.DataFrame(columns, index)
+    before = frame.copy()
+    write_table(frame, tmp_path / "t.csv", index=True)
+    assert (tmp_path / "t.csv").read_text().splitlines() == [
+        "'+i,j,kind,mixed,plain",
+        "'=a,1,'=x,'-y,p",
+        "b,'@c,,2.5,",
+    ]
+    assert frame.equals(before)
+
+
 @pytest.mark.parametrize(
     ("name", "encoding"),
     [("いぬ", "shift_jis"), ("视觉", "gbk"), ("кот", "cp1251"), ("시각", "cp949")],

@@ -1,56 +1,99 @@
-"""Numbers and labels out of the objects that hold them: pandas, xarray, torch, rsatoolbox."""
+"""Members from the objects that hold numbers and labels: pandas, xarray, torch, rsatoolbox.
 
-from __future__ import annotations
+None of these libraries is imported here: it was already, if it made the object.
+"""
 
 import sys
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from repweave.cohort import words
-from repweave.cohort.frames import split_frame
 from repweave.cohort.ids import as_text
-from repweave.cohort.member import check_matrix
+from repweave.cohort.member import Borrowed, Member, check_matrix, check_member_count, described
 from repweave.cohort.rows import RowLabels
-from repweave.errors import InputError
+from repweave.cohort.table import (
+    Labels,
+    as_sequence,
+    default_names,
+    find_column,
+    named_columns,
+    per_member,
+    read_row,
+)
+from repweave.errors import InputError, Problems
+from repweave.wording import some
+
+FEWEST_TO_JUDGE = 8  # rows
+SAMPLED = 64  # columns
 
 
-@dataclass(frozen=True, eq=False)
-class Unwrapped:
-    values: NDArray[Any]
-    labels: RowLabels
-    group: str
-    subject: str
+def members_from(
+    arrays: Mapping[Any, Any] | Iterable[Any],
+    groups: Labels | None,
+    subjects: Labels | None,
+    stimuli: Labels | None,
+    blocks: Labels | None,
+    columns: Any,
+    problems: Problems,
+) -> list[Member]:
+    """The members that the arguments of `Cohort` describe."""
+    if isinstance(arrays, Mapping):
+        names, values = [as_text(name) for name in arrays], list(arrays.values())
+    elif isinstance(arrays, Iterable) and not isinstance(arrays, str) and _ndim(arrays) != 2:
+        values = list(arrays)
+        names = default_names(len(values))
+    else:
+        raise InputError(
+            "The members are a mapping from names to matrices, or a sequence of matrices. "
+            "For files, use repweave.read."
+        )
+    check_member_count(len(values))
+    if "" in names:
+        raise InputError("A member's name is empty.")
+    table = _columns(columns, names)
+    arguments = {
+        column: per_member(labels, names, f"{column}s")
+        for column, labels in (("group", groups), ("subject", subjects))
+        if labels is not None
+    }
+    ids_of, blocks_of = _for_rows(stimuli, names, "stimuli"), _for_rows(blocks, names, "blocks")
+
+    @cache
+    def given(ids: tuple[Any, ...] | None, blocks: tuple[Any, ...] | None) -> RowLabels:
+        return RowLabels.given(ids, blocks, "stimuli")
+
+    members = []
+    for at, name in enumerate(names):
+        with problems.noting():
+            where = described(name, "")
+            matrix, own = unwrap(values[at], where, ids_given=ids_of[at] is not None)
+            row = read_row({heading: cells[at] for heading, cells in table.items()}, where)
+            row |= {column: text for column, text in _tags(values[at]).items() if not row[column]}
+            row |= {column: as_text(labels[at]) for column, labels in arguments.items()}
+            labels = own.overridden(given(ids_of[at], blocks_of[at]), where)
+            members.append(Member.of(name, row, "", Borrowed(matrix), labels))
+    return members if isinstance(arrays, Mapping) else _named_by_labels(members)
 
 
-def unwrap(value: Any, where: str, *, ids_given: bool = False) -> Unwrapped:
-    """A checked matrix with its own labels. No library is imported: it was, if it made `value`."""
+def unwrap(value: Any, where: str, *, ids_given: bool) -> tuple[NDArray[Any], RowLabels]:
+    """A checked matrix, and the labels that it has for its rows."""
     along: dict[Any, Any] = {}
-    about: Mapping[Any, Any] = {}
     gaps: tuple[int, ...] = ()
     if _is(value, "pandas", "DataFrame"):
         gaps = value.attrs.get("empty_lines_after", ())
         value, along = split_frame(value, where)
     elif _is(value, "xarray", "DataArray") and value.ndim == 2:
-        about = value.attrs | {k: c.values[()] for k, c in value.coords.items() if not c.ndim}
         value, along = _split_data_array(value)
     elif _is(value, "rsatoolbox.data.base", "DatasetBase"):
         along = {k: v for k, v in value.obs_descriptors.items() if k != "index"}
-        value, about = value.measurements, value.descriptors
-    group, subject = (about.get(words.find(about, each)) for each in (words.GROUP, words.SUBJECT))
-    return Unwrapped(
-        as_matrix(value, where),
-        replace(RowLabels.among(along, where, ids_given=ids_given), gaps=gaps),
-        as_text(group),
-        as_text(subject),
-    )
-
-
-def _is(value: Any, module: str, name: str) -> bool:
-    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+        value = value.measurements
+    matrix = as_matrix(value, where)
+    return matrix, replace(RowLabels.among(along, where, ids_given=ids_given), gaps=gaps)
 
 
 def as_matrix(value: Any, where: str) -> NDArray[Any]:
@@ -70,6 +113,73 @@ def as_matrix(value: Any, where: str) -> NDArray[Any]:
     return matrix
 
 
+def split_frame(frame: Any, where: str) -> tuple[Any, dict[Any, Any]]:
+    """The columns that are units, and the rows' labels by name."""
+    index = frame.index
+    along = {
+        name or ("" if index.nlevels == 1 else f"level {at}"): index.get_level_values(at)
+        for at, name in enumerate(index.names)
+    }
+    text = [name for name in frame.columns if isinstance(name, str)]
+    block = words.find(text, words.BLOCK)
+    first = [name for name in frame.columns[:1] if block is None or name != block]
+    naming = words.find(text, words.ROW_NAME) or words.find(first, (*words.TIME, *words.INDEX))
+    if naming is None and first and frame.dtypes.iloc[0].kind == "O":
+        naming = first[0]
+    if naming is not None:
+        along = {name: values for name, values in along.items() if name not in words.INDEX}
+    for name in (naming, block):
+        if name is not None and frame[name].ndim == 1:
+            along[name], frame = frame[name], frame.drop(columns=name)
+
+    dtypes = frame.dtypes
+    if labels := [
+        name
+        for name, dtype in dtypes.items()
+        if dtype.kind not in "biuf"
+        or (isinstance(name, str) and words.word(name) in words.NOT_A_UNIT)
+    ]:
+        raise InputError(
+            f"{where} has labels that would be read as data, in column {some(map(repr, labels))}. "
+            "Keep only numbers, one column for each unit, and the ids in a column 'stimulus'."
+        )
+    if not all(isinstance(dtype, np.dtype) and dtype.kind != "b" for dtype in set(dtypes)):
+        frame = frame.astype(np.float64)
+    values = frame.to_numpy()
+    for at in {0, values.shape[1] - 1} if values.shape[1] > 1 else ():
+        if len(values) >= FEWEST_TO_JUDGE and _looks_like_labels(values, at):
+            raise InputError(
+                f"{where}: its {'last' if at else 'first'} column "
+                f"({some((f'{v:g}' for v in values[:3, at]), 3)}, ...) looks like an index, which "
+                "would be read as data. Head it 'stimulus' if it holds ids, or remove it. If it "
+                "really is a unit, use a plain array such as a .npy file."
+            )
+    return frame, along
+
+
+def _looks_like_labels(values: NDArray[Any], at: int) -> bool:
+    """Whether this column counts the rows, or alone holds whole numbers that vary."""
+    column = values[:, at]
+    if counts(column):
+        return True
+    others = np.delete(values[:, :SAMPLED], at, axis=1) if at < SAMPLED else values[:, :SAMPLED]
+    return bool(is_whole(column).all() and len(np.unique(column)) > 2 and fractional(others))
+
+
+def counts(line: NDArray[Any]) -> bool:
+    return line[0] in (0, 1) and np.array_equal(line, int(line[0]) + np.arange(len(line)))
+
+
+def fractional(values: NDArray[Any]) -> bool:
+    """Whether most of the values, zeros and gaps apart, are not whole numbers."""
+    filled = values[(values != 0) & np.isfinite(values)]
+    return bool(2 * is_whole(filled).sum() < filled.size)
+
+
+def is_whole(values: NDArray[Any]) -> NDArray[np.bool_]:
+    return np.asarray(np.floor(values) == values)
+
+
 def _split_data_array(array: Any) -> tuple[Any, dict[Any, Any]]:
     """Rows lie along the axis that is named for stimuli, or else the first not for units."""
     axes = {name: c.dims[0] for name, c in array.coords.items() if c.ndim == 1}
@@ -80,3 +190,68 @@ def _split_data_array(array: Any) -> tuple[Any, dict[Any, Any]]:
     if axis in along and words.find(along, words.ROW_NAME) is None:
         along = {k: v for k, v in along.items() if k == axis or words.word(k) in words.BLOCK}
     return array.transpose(axis, ...).values, along
+
+
+def _tags(value: Any) -> dict[str, str]:
+    """The group and subject that an array has among its scalar coordinates or its descriptors."""
+    if _is(value, "xarray", "DataArray"):
+        about = value.attrs | {k: c.values[()] for k, c in value.coords.items() if not c.ndim}
+    elif _is(value, "rsatoolbox.data.base", "DatasetBase"):
+        about = value.descriptors
+    else:
+        return {}
+    names = {"group": words.find(about, words.GROUP), "subject": words.find(about, words.SUBJECT)}
+    return {column: as_text(about.get(name)) for column, name in names.items()}
+
+
+def _columns(columns: Any, names: list[str]) -> dict[str, list[str]]:
+    """Each column's cells as text, in the members' order."""
+    if columns is None:
+        return {}
+    if hasattr(columns, "columns"):
+        naming = find_column(columns, "name")
+        if naming and set(names) <= set(map(as_text, columns[naming])):
+            columns = columns.set_index(naming, drop=False)
+    elif not isinstance(columns, Mapping):
+        raise InputError(
+            "columns is a DataFrame, or a mapping from a column's name to one value for each "
+            f"member, not {type(columns).__name__}."
+        )
+    return named_columns(
+        (heading, list(map(as_text, per_member(values, names, f"The column {heading!r}"))))
+        for heading, values in columns.items()
+    )
+
+
+def _named_by_labels(members: list[Member]) -> list[Member]:
+    """Members of a sequence are called by a column, or subject_group, if that tells all apart."""
+    rows = [member.row for member in members]
+    for names in (
+        [row["name"] for row in rows if row.get("name")],
+        [f"{row['subject']}_{row['group']}" for row in rows if row["subject"] and row["group"]],
+    ):
+        if len(set(names)) == len(members):
+            return [replace(m, name=name) for m, name in zip(members, names, strict=True)]
+    return members
+
+
+def _for_rows(labels: Any, names: list[str], argument: str) -> list[tuple[Any, ...] | None]:
+    """Each member's labels for its rows, from one sequence for all or one for each."""
+    if labels is None:
+        return [None] * len(names)
+    if not isinstance(labels, Mapping):
+        labels = as_sequence(labels, argument)
+        if not labels or not (isinstance(labels[0], list) or _ndim(labels[0])):
+            return [labels] * len(names)
+    each = per_member(labels, names, argument)
+    if any(_ndim(rows) > 1 for rows in each):
+        raise InputError(f"{argument} must hold one label for each row, in a flat sequence.")
+    return [None if rows is None else as_sequence(rows, argument) for rows in each]
+
+
+def _ndim(value: Any) -> int:
+    return int(getattr(value, "ndim", 0))
+
+
+def _is(value: Any, module: str, name: str) -> bool:
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))

@@ -2,48 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from repweave.cohort.align import Labelled, align, offered_by_any, positions, time_order
-from repweave.cohort.arguments import recordings_from
-from repweave.cohort.arrays import as_matrix
-from repweave.cohort.ids import Ids, natural_order
-from repweave.cohort.member import (
-    Borrowed,
-    Member,
-    Recording,
-    check_member_count,
-    described,
-    side_by_side,
-)
-from repweave.cohort.notes import describe
-from repweave.cohort.rows import (
-    Blocking,
-    Index,
-    Picks,
-    first_seen,
-    merge_blocks,
-    refuse_uneven_gaps,
-    without_row_numbers,
-)
-from repweave.cohort.serial import refuse_smooth_rows
-from repweave.cohort.table import Labels, as_frame, refuse_repeated_names, unify
+from repweave.cohort.align import Aligned, align, align_new, refuse_smooth_rows
+from repweave.cohort.arrays import as_matrix, members_from
+from repweave.cohort.ids import Ids
+from repweave.cohort.member import Member, described, side_by_side
+from repweave.cohort.rows import Index
+from repweave.cohort.table import Labels, as_frame, refuse_repeated_names
 from repweave.errors import InputError, Problems
 from repweave.wording import counted, some
 
 if TYPE_CHECKING:
     import pandas as pd
 
-Rows = Literal["stimuli", "time"]
 
-
-@dataclass(frozen=True, init=False, eq=False, repr=False)
 class Cohort:
     """Matrices of stimuli x units, aligned by stimulus id, with their groups and subjects.
 
@@ -53,15 +32,6 @@ class Cohort:
     `columns` holds whatever else is known of the members, as a members table would: a DataFrame,
     or a mapping from a column's name to one value for each member.
     """
-
-    members: tuple[Member, ...]
-    stimuli: Ids | None
-    blocks: Index | None
-    rows: Rows | None
-    lost_stimuli: int
-    simulated: bool
-    _remarks: tuple[str, ...]
-    _rows_are_named: bool  # ids that only count upwards do not rule out time
 
     def __init__(
         self,
@@ -76,56 +46,63 @@ class Cohort:
         columns: Mapping[str, Labels] | pd.DataFrame | None = None,
     ) -> None:
         problems = Problems()
-        recordings = recordings_from(arrays, groups, subjects, stimuli, blocks, columns, problems)
-        vars(self).update(vars(self.assemble(recordings, problems, rows)), simulated=simulated)
+        members = members_from(arrays, groups, subjects, stimuli, blocks, columns, problems)
+        aligned = replace(align_new(members, problems), simulated=simulated)
+        self._aligned = aligned if rows is None else aligned.ordered(rows)
 
     @classmethod
-    def assemble(
-        cls,
-        recordings: Sequence[Recording],
-        problems: Problems,
-        rows: str | None = None,
-        remarks: Sequence[str] = (),
-    ) -> Cohort:
-        """Align and screen recordings. One error holds the problems so far and any new ones."""
-        labels = without_row_numbers([recording.labels for recording in recordings])
-        with problems.noting():
-            refuse_uneven_gaps(labels)
-        members = list(map(Member.of, recordings, labels))
-        cohort = cls._aligned(
-            [(member, member.offered) for member in members],
-            [(each.ids, each.blocks) for each in dict.fromkeys(labels) if each.blocks],
-            problems,
-        )
-        cohort = cohort._but(
-            _remarks=(*remarks, *cohort._remarks),
-            _rows_are_named=any(each.ids and not each.counter for each in labels),
-        )
-        return cohort if rows is None else cohort.with_rows(rows)
+    def of(cls, aligned: Aligned) -> Cohort:
+        """The cohort of members that are aligned already."""
+        cohort = cls.__new__(cls)
+        cohort._aligned = aligned
+        return cohort
 
     def join(*cohorts: Cohort) -> Cohort:
         """The members of all these cohorts, aligned again by stimulus id."""
-        settled = {cohort.rows for cohort in cohorts} - {None}
+        settled = {cohort.rows for cohort in cohorts if cohort.rows}
         if len(settled) > 1:
             raise InputError("Rows are stimuli in one of these cohorts and time points in another.")
-        joined = Cohort._aligned(
+        joined = align(
             [(member, cohort.stimuli) for cohort in cohorts for member in cohort.members],
             [(c.stimuli, c.blocks.tolist()) for c in cohorts if c.blocks is not None],
             Problems(),
+            [remark for cohort in cohorts for remark in cohort._aligned.remarks],
         )
-        remarks = (remark for cohort in (*cohorts, joined) for remark in cohort._remarks)
-        joined = joined._but(
-            simulated=any(cohort.simulated for cohort in cohorts),
-            _remarks=tuple(dict.fromkeys(remarks)),
-            _rows_are_named=any(cohort._rows_are_named for cohort in cohorts),
-        )
-        return joined.with_rows(settled.pop()) if settled else joined
+        joined = replace(joined, simulated=any(cohort.simulated for cohort in cohorts))
+        return Cohort.of(joined.ordered(settled.pop()) if settled else joined)
 
     def __len__(self) -> int:
         return len(self.members)
 
     def __repr__(self) -> str:
         return f"<{'Simulated cohort' if self.simulated else 'Cohort'}: {self.summary}>"
+
+    @property
+    def members(self) -> tuple[Member, ...]:
+        return self._aligned.members
+
+    @property
+    def stimuli(self) -> Ids | None:
+        """The rows' ids, or None if rows are matched by position."""
+        return self._aligned.stimuli
+
+    @property
+    def blocks(self) -> Index | None:
+        """A number for each row's block, counting from 0."""
+        return self._aligned.blocks
+
+    @property
+    def rows(self) -> str | None:
+        """Whether rows are "stimuli" or "time"; None until `with_rows` has settled it."""
+        return self._aligned.rows
+
+    @property
+    def lost_stimuli(self) -> int:
+        return self._aligned.lost_stimuli
+
+    @property
+    def simulated(self) -> bool:
+        return self._aligned.simulated
 
     @property
     def summary(self) -> str:
@@ -158,40 +135,28 @@ class Cohort:
     @cached_property
     def notes(self) -> tuple[str, ...]:
         """What was done to the input: stimuli lost, units dropped, repeats averaged."""
-        return (*describe(self.members, self.lost_stimuli), *self._remarks)
+        return tuple(self._aligned.notes())
 
     def with_rows(self, rows: str | None) -> Cohort:
         """Settle whether rows are "stimuli" or "time". With None, stop if they might be either."""
-        if rows not in (None, "stimuli", "time"):
-            raise InputError(f'rows is "stimuli" or "time", not {rows!r}.')
         if self.rows and rows in (None, self.rows):
             return self
-        if rows is None and not self._rows_are_named:
+        if rows is None and not self._aligned.rows_are_named:
             refuse_smooth_rows(self.members)
-        settled = self._but(rows=rows or "stimuli")
-        if self.stimuli is None:
-            return settled
-        ids = self.stimuli
-        order = time_order(self.members, ids) if rows == "time" else natural_order(ids)
-        return settled if order == ids else settled._on(positions(ids, order))
+        return Cohort.of(self._aligned.ordered("stimuli" if rows is None else rows))
 
     def with_arrays(self, arrays: Iterable[Any]) -> Cohort:
         """The same members on other numbers: a matrix for each, in order, on this cohort's rows."""
-        arrays, n = list(arrays), self.n_stimuli
+        arrays = list(arrays)
         if len(arrays) != len(self):
             raise InputError(
                 f"Give one array for each of {len(self):,} members, not {len(arrays):,}."
             )
-        members = []
-        for member, array in zip(self.members, arrays, strict=True):
-            where = described(member.name, "")
-            source = Borrowed(as_matrix(array, where))
-            if source.shape[0] != n:
-                raise InputError(f"{where} has {source.shape[0]:,} rows, but the cohort has {n:,}.")
-            members.append(
-                replace(member, source=source, picks=Picks.each(n), columns=None, dropped_units=0)
-            )
-        return self._but(members=tuple(members))._screened()
+        members = tuple(
+            member.with_matrix(as_matrix(array, described(member.name, "")))
+            for member, array in zip(self.members, arrays, strict=True)
+        )
+        return Cohort.of(replace(self._aligned, members=members).screened())
 
     def select(self, names: Iterable[str]) -> Cohort:
         """These members, in this order, on the same stimuli as before."""
@@ -200,18 +165,19 @@ class Cohort:
             unknown = some(repr(name) for name in names if name not in by_name) or "nothing"
             raise InputError(f"Cannot select {unknown}. The members are {some(by_name, 20)}.")
         refuse_repeated_names(names)
-        return self._but(members=tuple(by_name[name] for name in names))
+        return Cohort.of(replace(self._aligned, members=tuple(by_name[name] for name in names)))
 
     def cut(self, units: int) -> Cohort:
         """Each member cut to at most this many units, chosen by a seed from its own numbers."""
         if units < 1:
             raise InputError(f"Members cannot be cut to {units} units.")
-        return self._but(members=tuple(side_by_side(lambda m: m.cut(units), self.members)))
+        members = side_by_side(lambda member: member.cut(units), self.members)
+        return Cohort.of(replace(self._aligned, members=tuple(members)))
 
     def take(self, row_indices: ArrayLike) -> Cohort:
         """Only these rows. Units that turn constant are dropped."""
         rows = np.arange(self.n_stimuli)[np.asarray(row_indices)]
-        return self._on(rows)._screened()
+        return Cohort.of(self._aligned.take(rows).screened())
 
     def split_halves(self, seed: int = 0) -> tuple[Cohort, Cohort]:
         """The members that have repeats, twice, each time averaged over half of the repeats."""
@@ -223,76 +189,13 @@ class Cohort:
                 "in every member that has any. This cohort has none. `nsd` and `regions` average "
                 "them unless you give --keep-repeats."
             )
-        whole = self._but(members=tuple(repeated))._on(rows)
+        whole = replace(self._aligned, members=tuple(repeated)).take(rows)
         # One seed for all, so that the regions of one subject are split by the same trials.
         halves = [member.picks.halves(np.random.default_rng(seed)) for member in whole.members]
 
         def side(which: int) -> Cohort:
             pairs = zip(whole.members, halves, strict=True)
-            return whole._but(members=tuple(replace(m, picks=h[which]) for m, h in pairs))
+            members = tuple(replace(member, picks=its[which]) for member, its in pairs)
+            return Cohort.of(replace(whole, members=members).screened())
 
-        return side(0)._screened(), side(1)._screened()
-
-    @classmethod
-    def _aligned(
-        cls, labelled: Labelled, blockings: Sequence[Blocking], problems: Problems
-    ) -> Cohort:
-        if not labelled:
-            problems.raise_any()
-            raise InputError("A cohort needs at least one member.")
-        check_member_count(len(labelled))
-        with problems.noting():
-            refuse_repeated_names([member.name for member, _ in labelled])
-        blocks, stimuli = None, None
-        if aligned := align(labelled, problems):
-            members, stimuli = aligned
-            labelled = [(member, stimuli) for member in members]
-            with problems.noting():
-                blocks = merge_blocks(stimuli, len(members[0].picks), blockings)
-        members = _screen(labelled, problems)
-        table, remarks = unify([member.row for member in members])
-        members = [replace(m, row=row) for m, row in zip(members, table, strict=True)]
-        offered = [set(ids) for ids in {member.offered for member in members} if ids]
-        return object.__new__(cls)._but(
-            members=tuple(members),
-            stimuli=stimuli,
-            blocks=blocks,
-            rows=None,
-            lost_stimuli=len(offered_by_any(members) - set.intersection(*offered or [set()])),
-            simulated=False,
-            _remarks=tuple(remarks),
-        )
-
-    def _on(self, rows: Index) -> Cohort:
-        ids = self.stimuli
-        return self._but(
-            members=tuple(member.take(rows) for member in self.members),
-            stimuli=None if ids is None else tuple(ids[row] for row in rows),
-            blocks=None if self.blocks is None else first_seen(self.blocks[rows].tolist()),
-        )
-
-    def _screened(self) -> Cohort:
-        members = _screen([(member, self.stimuli) for member in self.members], Problems())
-        return self._but(members=tuple(members))
-
-    def _but(self, **changes: Any) -> Cohort:
-        changed = object.__new__(type(self))
-        vars(changed).update(vars(self), **changes)
-        vars(changed).pop("notes", None)
-        return changed
-
-
-def _screen(labelled: Labelled, problems: Problems) -> list[Member]:
-    """Screen every member, then raise all the problems there are."""
-    ids = dict(labelled)
-
-    def attempt(member: Member) -> Member | str:
-        try:
-            return member.screened(ids[member])
-        except InputError as error:
-            return str(error)
-
-    outcomes = side_by_side(attempt, [member for member, _ in labelled])
-    problems.extend(outcome for outcome in outcomes if isinstance(outcome, str))
-    problems.raise_any()
-    return [outcome for outcome in outcomes if isinstance(outcome, Member)]
+        return side(0), side(1)

@@ -1,7 +1,5 @@
 """Stimulus ids are names: how they are spelt and ordered, and when two sets of them clash."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections.abc import Collection, Iterable

@@ -1,4 +1,4 @@
-"""One matrix of a cohort: a recipe that turns a recording into clean stimuli x units."""
+"""One matrix of a cohort: a recipe that turns the numbers as given into clean stimuli x units."""
 
 from __future__ import annotations
 
@@ -77,25 +77,6 @@ class Borrowed:
         return False
 
 
-@dataclass(frozen=True, eq=False)
-class Recording:
-    name: str
-    source: Source
-    labels: RowLabels
-    row: Row
-    file: str = ""
-
-    def __post_init__(self) -> None:
-        rows, units = self.source.shape
-        for noun, labels in (("stimulus id", self.labels.ids), ("block", self.labels.blocks)):
-            if labels is not None and len(labels) != rows:
-                advice = TRANSPOSE if len(labels) == units else "Give exactly one for each row."
-                raise InputError(
-                    f"{described(self.name, self.file)} has {rows:,} rows x {units:,} columns, "
-                    f"but {counted(len(labels), noun)}. {advice}"
-                )
-
-
 TRANSPOSE = (
     "It looks like units x stimuli. If so, transpose it: put yes in a transpose column of the "
     "members table, or pass array.T."
@@ -117,18 +98,32 @@ class Member:
     row: Row  # of the members table
     file: str
     source: Source = field(repr=False)
+    labels: RowLabels = field(repr=False)  # of the rows that it came with
     picks: Picks = field(repr=False)
-    offered: Ids | None = field(repr=False)  # the distinct ids it came with, in its own order
-    columns: Index | None = field(default=None, repr=False)  # the units in use; None for all
+    kept: Index | None = field(default=None, repr=False)  # the units in use; None for all
     dropped_units: int = 0
     missing_stimuli: int = 0
     _digest: list[str] = field(default_factory=list, init=False, repr=False)
 
     @classmethod
-    def of(cls, recording: Recording, labels: RowLabels) -> Member:
-        r = recording
-        picks = labels.picks if labels.ids else Picks.each(r.source.shape[0])
-        return cls(r.name, r.row, r.file, r.source, picks, labels.distinct)
+    def of(cls, name: str, row: Row, file: str, source: Source, labels: RowLabels) -> Member:
+        """A member on all its own stimuli and units, yet to be aligned and screened."""
+        rows, units = source.shape
+        for noun, given in (("stimulus id", labels.ids), ("block", labels.blocks)):
+            if given is not None and len(given) != rows:
+                advice = TRANSPOSE if len(given) == units else "Give exactly one for each row."
+                raise InputError(
+                    f"{described(name, file)} has {rows:,} rows x {units:,} columns, "
+                    f"but {counted(len(given), noun)}. {advice}"
+                )
+        return cls(
+            name, row, file, source, labels, labels.picks if labels.ids else Picks.each(rows)
+        )
+
+    @property
+    def offered(self) -> Ids | None:
+        """The distinct ids that it came with, in its own order."""
+        return self.labels.distinct
 
     @property
     def group(self) -> str | None:
@@ -144,17 +139,17 @@ class Member:
 
     @property
     def units(self) -> int:
-        return self.source.shape[1] if self.columns is None else len(self.columns)
+        return self.source.shape[1] if self.kept is None else len(self.kept)
 
     def load(self) -> Matrix:
         """Stimuli x units: finite, not centred, read-only, C-ordered, float32 or float64."""
         array, n = self.source.read(), len(self.picks)
-        if self.picks.in_place and self.columns is None:
+        if self.picks.in_place and self.kept is None:
             matrix = np.ascontiguousarray(array[:n], _float_type(array))
         else:
             matrix = np.empty((n, self.units), _float_type(array))
             for span in _spans(n, array.shape[1]):
-                matrix[span] = self.picks.gather(array, span, self.columns)
+                matrix[span] = self.picks.gather(array, span, self.kept)
         if not self.source.unchanged() and not _varying(*_range([matrix])).all():
             raise InputError(
                 f"{self._where} was changed after the cohort was made, and now has a constant "
@@ -183,7 +178,15 @@ class Member:
             return self
         random = np.random.default_rng(int(self.digest(), 16))
         chosen = np.sort(random.choice(self.units, units, replace=False))
-        return replace(self, columns=self.used_columns[chosen])
+        return replace(self, kept=self.used_units[chosen])
+
+    def with_matrix(self, matrix: NDArray[Any]) -> Member:
+        """The same member on other numbers, which are yet to be screened."""
+        if len(matrix) != (n := len(self.picks)):
+            raise InputError(f"{self._where} has {len(matrix):,} rows, but the cohort has {n:,}.")
+        return replace(
+            self, source=Borrowed(matrix), picks=Picks.each(n), kept=None, dropped_units=0
+        )
 
     def screened(self, stimuli: Ids | None) -> Member:
         """Without the units that are constant or NaN throughout. Any other gap is an error."""
@@ -192,14 +195,14 @@ class Member:
         if (keep := _varying(low, high)).all():
             return self
         if (suspect := ~(np.isfinite(low) & np.isfinite(high))).any():
-            replace(self, columns=self.used_columns[suspect])._refuse_gaps(array, stimuli)
+            replace(self, kept=self.used_units[suspect])._refuse_gaps(array, stimuli)
         if not keep.any():
             raise InputError(
                 f"{self._where} has no unit that varies: each is constant or NaN over the "
                 f"{counted(len(self.picks), 'stimulus', 'stimuli')} in use."
             )
         dropped = self.dropped_units + int((~keep).sum())
-        return replace(self, columns=self.used_columns[keep], dropped_units=dropped)
+        return replace(self, kept=self.used_units[keep], dropped_units=dropped)
 
     def _refuse_gaps(self, array: NDArray[Any], stimuli: Ids | None) -> None:
         """Name the first value that is not finite, outside the units that are NaN throughout."""
@@ -210,12 +213,12 @@ class Member:
             return
         gaps = np.concatenate([(~np.isfinite(s) & ~absent).sum(1) for s in self._strips(array)])
         row = int(np.flatnonzero(gaps)[0])
-        values = self.picks.gather(array, slice(row, row + 1), self.columns)[0]
+        values = self.picks.gather(array, slice(row, row + 1), self.kept)[0]
         unit = int(np.flatnonzero(~np.isfinite(values) & ~absent)[0])
         stimulus = f"stimulus {stimuli[row]!r}" if stimuli else f"stimulus {row}"
         raise InputError(
             f"{self._where} has {'NaN' if np.isnan(values[unit]) else 'infinity'} at {stimulus}, "
-            f"unit {self.used_columns[unit]} (counting from 0); in all, "
+            f"unit {self.used_units[unit]} (counting from 0); in all, "
             f"{counted(int(gaps.sum()), 'value is', 'values are')} not finite. Fill them in, or "
             "remove those stimuli or units."
         )
@@ -223,11 +226,11 @@ class Member:
     def _strips(self, array: NDArray[Any]) -> Iterator[Matrix]:
         dtype = _float_type(array)
         for span in _spans(len(self.picks), array.shape[1]):
-            yield np.ascontiguousarray(self.picks.gather(array, span, self.columns), dtype)
+            yield np.ascontiguousarray(self.picks.gather(array, span, self.kept), dtype)
 
     @property
-    def used_columns(self) -> Index:
-        return np.arange(self.units) if self.columns is None else self.columns
+    def used_units(self) -> Index:
+        return np.arange(self.units) if self.kept is None else self.kept
 
     @property
     def _where(self) -> str:

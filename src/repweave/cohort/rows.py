@@ -21,7 +21,7 @@ Index = NDArray[np.intp]
 
 @dataclass(frozen=True, eq=False)
 class Picks:
-    rows: Index  # the recording's rows, those of one stimulus side by side
+    rows: Index  # the matrix's rows, those of one stimulus side by side
     counts: Index  # how many of them each stimulus has
 
     @classmethod
@@ -47,7 +47,7 @@ class Picks:
 
     @cached_property
     def in_place(self) -> bool:
-        """Whether these are just the recording's first rows, as they lie."""
+        """Whether these are just the matrix's first rows, as they lie."""
         return not self.repeated and np.array_equal(self.rows, np.arange(len(self)))
 
     def take(self, stimuli: Index) -> Picks:
@@ -171,22 +171,6 @@ class RowLabels:
         main = self if given.ids is None else given
         blocks = self.blocks if given.blocks is None else given.blocks
         return main if main.blocks is blocks else replace(main, blocks=blocks)
-
-
-def without_row_numbers(labels: Sequence[RowLabels]) -> list[RowLabels]:
-    """Row numbers are ids only beside other unnamed indexes, as in a frame and its shuffle."""
-    if all(each.unnamed for each in labels) and len({each.numbered_from for each in labels}) > 1:
-        return list(labels)
-    return [e if e.numbered_from is None else replace(e, ids=None) for e in labels]
-
-
-def refuse_uneven_gaps(labels: Sequence[RowLabels]) -> None:
-    """Empty lines are skipped. Were they missing stimuli, equal counts would hide the slip."""
-    if all(each.gaps and not each.ids for each in labels) and len({e.gaps for e in labels}) > 1:
-        raise InputError(
-            "Every member's table has empty lines, in different places, and no stimulus ids. If "
-            "they stand for missing stimuli, add a column 'stimulus'; if not, remove them."
-        )
 
 
 def _restarts(values: Iterable[Any]) -> bool:

@@ -114,7 +114,7 @@ def read_row(cells: Row, where: str) -> dict[str, str]:
         for heading, cell in cells.items()
         for text in [as_text(cell)]
     }
-    row["subject"] = as_id(row.get("subject"))
+    row |= {"group": row.get("group", ""), "subject": as_id(row.get("subject"))}
     if kind := row.get("kind"):
         row["kind"] = kind.casefold()
         if row["kind"] not in get_args(Kind):
@@ -127,7 +127,7 @@ def read_row(cells: Row, where: str) -> dict[str, str]:
         if not any(row[column] for column in given):  # alone, NA is the nucleus accumbens
             row[given[0]] = as_text(cells[given[0]])
         labels = [row[column] for column in given if row[column]]
-        agreed = row.get("group") or len(set(map(plain, labels))) == 1
+        agreed = row["group"] or len(set(map(plain, labels))) == 1
         row["group"] = labels[0] if agreed else ""
     return row
 

@@ -1,7 +1,5 @@
 """What people call things, in headers, coordinates and descriptors. The surest word is first."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from typing import Any

@@ -1,6 +1,5 @@
 """Cohorts from the files on a user's disk."""
 
-from repweave.io.folders import write_members
-from repweave.io.reading import Listing, read
+from repweave.io.members import Listing, read, write_members
 
 __all__ = ["Listing", "read", "write_members"]

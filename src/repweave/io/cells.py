@@ -1,7 +1,5 @@
 """The cells of a text table or a workbook, as text, however it was saved."""
 
-from __future__ import annotations
-
 import csv
 import io
 import re
@@ -22,7 +20,6 @@ from repweave.io.files import check_file, check_size, opening
 TEXT = (".csv", ".tsv", ".txt")
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 MAX_LINES = 2_100_000
-MAX_TABLE_BYTES = 256 * 2**20
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # the first that fits: names make poor evidence
 # Nearly any bytes fit Windows-1252, but other scripts come out as runs that no Western word has.
 GARBLED = re.compile(r"[^\0-\xa0]{3}")
@@ -49,19 +46,14 @@ class Sheet:
                 yield number, cells
 
 
-def sheets(
-    path: Path, most_bytes: int = MAX_TABLE_BYTES, expect: Sequence[str] = ()
-) -> dict[str, list[Line]]:
-    """The lines of each sheet that has any. `expect` holds names that the header may have."""
-    with open_sheets(path, most_bytes, expect) as opened:
-        return {name: lines for name, sheet in opened.items() if (lines := list(sheet.lines()))}
-
-
 @contextmanager
 def open_sheets(
     path: Path, most_bytes: int, expect: Sequence[str] = (), *, spaced: bool = False
 ) -> Iterator[dict[str, Sheet]]:
-    """A workbook's filled sheets, or a text file's one. `spaced`: spaces may part cells."""
+    """A workbook's filled sheets, or a text file's one.
+
+    `expect` holds names that the header may have. With `spaced`, spaces may part cells.
+    """
     check_file(path, most_bytes)
     with opening(path):
         if path.suffix.lower() not in WORKBOOKS:

@@ -1,7 +1,5 @@
 """Opening a user's file: whatever goes wrong is an error that names it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches

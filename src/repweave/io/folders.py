@@ -1,27 +1,26 @@
-"""A folder of arrays in place of a members table, and the table that describes it."""
-
-from __future__ import annotations
+"""A folder of arrays in place of a members table."""
 
 import os
 import re
-from collections.abc import Sequence
-from itertools import product
+from collections.abc import Iterator
+from itertools import islice, product
 from pathlib import Path
 
 from repweave.cohort.ids import natural_order
 from repweave.cohort.member import check_member_count
-from repweave.cohort.table import unify
 from repweave.errors import InputError, Problems
 from repweave.io.cells import TEXT
-from repweave.io.containers import matrix_keys
-from repweave.io.entries import SUBJECT_IN_NAME, Entry
+from repweave.io.containers import Entry, matrix_keys, take
 from repweave.io.files import opening
-from repweave.io.formats import ARRAYS, SPREADSHEETS, open_container
-from repweave.io.mistaken import refuse_other_kinds
-from repweave.io.tables import write_table
+from repweave.io.formats import ARRAYS, BRAIN_IMAGES, SPREADSHEETS, open_container
 from repweave.output import OutputFolder
 from repweave.wording import some
 
+SUBJECT_IN_NAME = re.compile(
+    r"(?<![^_/. -])(?:subject|subj|sub|participant)[-_]?\d+(?![^_/. -])", re.I
+)
+PICTURES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".gif", ".webp")
+FILES_SEEN, TABLES_TRIED = 2000, 8
 NOTES = ("stimuli", "study", "readme", "license", "licence", "notes", "spm")
 
 
@@ -41,7 +40,7 @@ def folder_entries(folder: Path, problems: Problems, remarks: list[str]) -> list
     top = _files(folder)
     files = _member_files(top)
     if not any(file.suffix.lower() in ARRAYS for file in files):
-        refuse_other_kinds(folder, files)
+        _refuse_other_kinds(folder, files)
     if not files:
         raise InputError(f"{folder} holds no members.csv and no array files.")
     check_member_count(len(files))
@@ -58,37 +57,6 @@ def folder_entries(folder: Path, problems: Problems, remarks: list[str]) -> list
     if skipped := [f.name for f in top if f.is_file() and f not in {*files, stimuli}]:
         remarks.append(f"These files in {folder} were not taken as members: {some(skipped)}.")
     return entries
-
-
-def write_members(entries: Sequence[Entry], path: Path) -> None:
-    """Write a members table for the user to complete. An existing file is never replaced."""
-    import pandas as pd
-
-    if path.suffix.lower() != ".csv":
-        raise InputError(f"The table is written as CSV, so {path} needs a name that ends in .csv.")
-
-    def relative(file: Path | None) -> str:
-        if file is None:
-            return ""
-        real = file.parent.resolve() / file.name
-        return Path(os.path.relpath(real, path.parent.resolve())).as_posix()
-
-    rows, _ = unify([entry.row for entry in entries])
-    drafted = ["file", "key", "name", "group", "subject", "model", "stimuli", "transpose"]
-    frame = pd.DataFrame(rows, columns=list(dict.fromkeys([*drafted, *rows[0]]))).assign(
-        file=[relative(entry.file) for entry in entries],
-        key=[entry.key for entry in entries],
-        name=[entry.name for entry in entries],
-        stimuli=[relative(entry.stimuli) for entry in entries],
-        transpose=["yes" if entry.transpose else "no" for entry in entries],
-    )
-    try:
-        path.touch(exist_ok=False)
-    except FileExistsError:
-        raise InputError(f"{path} exists already, and is never overwritten.") from None
-    except OSError as error:
-        raise InputError(f"{path} cannot be written: {error.strerror}.") from None
-    write_table(frame, path)
 
 
 def _files(folder: Path) -> list[Path]:
@@ -123,3 +91,46 @@ def _labels_in(file: Path, key: str) -> tuple[str, str]:
         return file.parent.name, ""
     rest = re.split(r"[_/ ]+", text.replace(match[0], "_"))
     return "_".join(dict.fromkeys(filter(None, (part.strip("-.") for part in rest)))), match[0]
+
+
+def _refuse_other_kinds(folder: Path, tables: list[Path]) -> None:
+    """Refuse a study, brain images or pictures, unless the `tables` beside them are members."""
+    if (folder / "study.nc").exists() and all(t.parent.name == "tables" for t in tables):
+        raise InputError(
+            f"{folder} is a finished study, and holds no members. Open its report.html, or read "
+            "it with rw.load. To run it again, give the members table that it was made from."
+        )
+    names = [name.lower() for name in islice(_file_names(folder), FILES_SEEN)]
+    for suffixes, kind, command in (
+        (BRAIN_IMAGES, "brain images", "regions"),
+        (PICTURES, "pictures", "extract"),
+    ):
+        if any(name.endswith(suffixes) for name in names):
+            tried = tables[:TABLES_TRIED]
+            if sum(map(_holds_matrices, tried)) > max(1, len(tried) / 2):
+                return
+            raise InputError(
+                f"{folder} holds {kind}, and no members.csv or array files. "
+                f"Make members of them with `repweave {command}`."
+            )
+
+
+def _file_names(folder: Path) -> Iterator[str]:
+    """Without hidden folders, and those that repweave wrote, whose figures are no stimuli."""
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [
+            name
+            for name in folders
+            if name[0] != "." and not os.path.lexists(OutputFolder(Path(parent, name)).private)
+        ]
+        yield from names
+
+
+def _holds_matrices(table: Path) -> bool:
+    try:
+        with open_container(table) as contents:
+            for key in matrix_keys(contents) or contents:  # a text file's shape is not known yet
+                take(table, contents, key, transpose=False, ids_given=False)
+    except InputError:
+        return False
+    return True

@@ -1,22 +1,34 @@
-"""The members table: a row for each member."""
+"""From members tables and folders to a cohort, with every problem reported at once."""
 
 from __future__ import annotations
 
+import os
 import re
-from collections.abc import Collection, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
+from repweave.cohort import Cohort
+from repweave.cohort.align import align_new
 from repweave.cohort.ids import as_id
 from repweave.cohort.member import check_member_count
-from repweave.cohort.table import KNOWN, named_columns, read_row, squeezed
+from repweave.cohort.table import KNOWN, as_frame, named_columns, read_row, squeezed, unify
 from repweave.errors import InputError, Problems
-from repweave.io.entries import SUBJECT_IN_NAME, Entry
-from repweave.io.tables import parse_table, refuse_unfilled
+from repweave.io.containers import Entry, read_members
+from repweave.io.folders import SUBJECT_IN_NAME, folder_entries, table_in
+from repweave.io.formats import ARRAYS
+from repweave.io.tables import parse_table, refuse_unfilled, write_table
 from repweave.wording import some
 
-MAX_BYTES = 16 * 2**20
+if TYPE_CHECKING:
+    import pandas as pd
 
+PathLike = str | os.PathLike[str]
+
+MAX_BYTES = 16 * 2**20
 YES = ("yes", "y", "true", "t", "1", "x", "ja", "oui", "wahr", "vrai")
 NO = ("no", "n", "false", "f", "0", "nein", "non", "falsch", "faux")
 
@@ -24,7 +36,97 @@ ORDINARY = ("mode", "modes", "modal", "kin")  # words of their own, however like
 LIKE_SUBJECT = re.compile(r"subj(ect)?s?(ids?|no\.?|nr\.?|num|number|name|code|label|#)?")
 
 
-def table_entries(path: Path, problems: Problems, remarks: list[str]) -> list[Entry]:
+def read(*tables_or_folders: PathLike | Sequence[PathLike], rows: str | None = None) -> Cohort:
+    """The cohort that members tables, or folders of arrays, describe.
+
+    `rows` is "stimuli" or "time"; left out, it is settled when the cohort is analysed.
+    """
+    paths: list[Any] = []
+    for each in tables_or_folders:
+        paths += each if isinstance(each, list | tuple) else [each]
+    return Listing.of(paths).cohort(rows)
+
+
+@dataclass
+class Listing:
+    """The members that were asked for, and what has been found wrong so far."""
+
+    entries: list[Entry] = field(default_factory=list)
+    problems: Problems = field(default_factory=Problems)
+    remarks: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, paths: Sequence[PathLike]) -> Listing:
+        listing = cls()
+        for path in paths:
+            if not isinstance(path, str | os.PathLike):
+                raise InputError("read takes tables or folders. For arrays, use repweave.Cohort.")
+            with listing.problems.noting():
+                listing.entries += listing._entries_at(Path(path).expanduser())
+        check_member_count(len(listing.entries))
+        listing.entries = _named(listing.entries)
+        return listing
+
+    def cohort(self, rows: str | None = None) -> Cohort:
+        problems = Problems(self.problems)
+        members = read_members(self.entries, problems)
+        cohort = Cohort.of(align_new(members, problems, [*self.remarks, *self._twins()]))
+        return cohort if rows is None else cohort.with_rows(rows)
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """The cohort's members table, for which no array need be fit."""
+        entries = {entry.name: entry for entry in self.entries}  # `cohort` reports repeated names
+        return as_frame(list(entries), unify([entry.row for entry in entries.values()])[0])
+
+    def _entries_at(self, path: Path) -> list[Entry]:
+        if os.path.isdir(path):  # noqa: PTH112 (unlike Path.is_dir, it never raises)
+            if table := table_in(path, "members"):
+                return _table_entries(table, self.problems, self.remarks)
+            return folder_entries(path, self.problems, self.remarks)
+        if path.suffix.lower() in ARRAYS:
+            raise InputError(f"{path} is an array file. Give a members table, or its folder.")
+        return _table_entries(path, self.problems, self.remarks)
+
+    def _twins(self) -> list[str]:
+        names = defaultdict(list)
+        for entry in self.entries:
+            names[entry.file, entry.key, entry.transpose].append(entry.name)
+        return [f"These are one and the same array: {some(n)}." for n in names.values() if n[1:]]
+
+
+def write_members(entries: Sequence[Entry], path: Path) -> None:
+    """Write a members table for the user to complete. An existing file is never replaced."""
+    import pandas as pd
+
+    if path.suffix.lower() != ".csv":
+        raise InputError(f"The table is written as CSV, so {path} needs a name that ends in .csv.")
+
+    def relative(file: Path | None) -> str:
+        if file is None:
+            return ""
+        real = file.parent.resolve() / file.name
+        return Path(os.path.relpath(real, path.parent.resolve())).as_posix()
+
+    rows, _ = unify([entry.row for entry in entries])
+    drafted = ["file", "key", "name", "group", "subject", "model", "stimuli", "transpose"]
+    frame = pd.DataFrame(rows, columns=list(dict.fromkeys([*drafted, *rows[0]]))).assign(
+        file=[relative(entry.file) for entry in entries],
+        key=[entry.key for entry in entries],
+        name=[entry.name for entry in entries],
+        stimuli=[relative(entry.stimuli) for entry in entries],
+        transpose=["yes" if entry.transpose else "no" for entry in entries],
+    )
+    try:
+        path.touch(exist_ok=False)
+    except FileExistsError:
+        raise InputError(f"{path} exists already, and is never overwritten.") from None
+    except OSError as error:
+        raise InputError(f"{path} cannot be written: {error.strerror}.") from None
+    write_table(frame, path)
+
+
+def _table_entries(path: Path, problems: Problems, remarks: list[str]) -> list[Entry]:
     table = parse_table(path, [name for names in KNOWN.values() for name in names], MAX_BYTES)
     check_member_count(len(table.lines))
     columns = named_columns(
@@ -75,7 +177,7 @@ def _near_misses(columns: Collection[str], path: Path) -> Iterator[str]:
 
 
 def _entry(cells: dict[str, str], path: Path, line: int) -> Entry:
-    row = {"group": ""} | read_row(cells, str(path))
+    row = read_row(cells, str(path))
     # Paths and keys are used as they were typed, with every space.
     key, stimuli = (cells[column] if row.get(column) else "" for column in ("key", "stimuli"))
     if not cells["file"]:
@@ -119,3 +221,25 @@ def _fill_subjects(
 def _located(text: str, folder: Path) -> Path:
     path = Path(text.replace("\\", "/"))  # as Windows writes it
     return folder / (path.expanduser() if path.parts[:1] == ("~",) else path)
+
+
+def _named(entries: Sequence[Entry]) -> list[Entry]:
+    """Each entry without a name gets the first of its default names that no other has."""
+    choices = [[entry.name] if entry.name else _default_names(entry) for entry in entries]
+    while True:
+        counts = Counter(names[0] for names in choices)
+        clashing = [names for names in choices if counts[names[0]] > 1 and len(names) > 1]
+        if not clashing:
+            return [replace(e, name=names[0]) for e, names in zip(entries, choices, strict=True)]
+        for names in clashing:
+            del names[0]
+
+
+def _default_names(entry: Entry) -> list[str]:
+    stem, key = entry.file.stem, entry.key.strip("/").replace("/", "_")
+    folder = entry.file.absolute().parent.name
+    names = [stem]
+    if entry.row["subject"] and entry.row["group"]:
+        names.append(f"{entry.row['subject']}_{entry.row['group']}")
+    keyed = f"{stem}_{key}" if key else stem
+    return [*names, *[keyed] * bool(key), f"{folder}_{keyed}"]

@@ -1,4 +1,7 @@
-"""A table of numbers: which lines and cells are titles, header, ids and data."""
+"""A table of numbers: which lines and cells are titles, header, ids and data.
+
+Cells are parsed here, since pandas reads 0.25 among decimal commas as 25 and pads short lines.
+"""
 
 from __future__ import annotations
 
@@ -10,10 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from repweave.cohort import words
-from repweave.cohort.frames import counts, fractional, is_whole
+from repweave.cohort.arrays import counts, fractional, is_whole
 from repweave.errors import InputError
 from repweave.io.cells import Line, Sheet
-from repweave.io.spelling import is_number, is_text, number_reader
 from repweave.wording import some
 
 if TYPE_CHECKING:
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
 
 LOOKED_AT = 120  # lines, from which the layout is told
 GLANCE = 64  # cells of each
+WIDE = 100  # cells in a line, from which Arrow's faster parser repays the cost of calling it
 
 ReadNumbers = Callable[[Sequence[str]], NDArray[np.float64]]
 
@@ -34,7 +37,7 @@ def numeric_frame(sheet: Sheet, where: str) -> pd.DataFrame:
     start = next((at for at, (_, cells) in enumerate(top) if _is_data(cells)), None)
     if start is None:
         raise InputError(f"{where} has no rows of numbers, with a column for each unit.")
-    read = number_reader([c for _, cells in top[start:] for c in cells[:GLANCE]], sheet, where)
+    read = _number_reader([c for _, cells in top[start:] for c in cells[:GLANCE]], sheet, where)
     header, start = _header_above(top, start)
     if not header and len(top) > start + 1 and _is_header(top[start:], read, where):
         header, start = top[start][1], start + 1
@@ -93,9 +96,9 @@ def _ends_in_total(values: NDArray[np.float64], labels: list[str]) -> bool:
 
 def _is_data(cells: list[str]) -> bool:
     """Mostly numbers, and not a title padded with empty cells."""
-    numbers, texts = (sum(map(kind, cells[:GLANCE])) for kind in (is_number, is_text))
+    numbers, texts = (sum(map(kind, cells[:GLANCE])) for kind in (_is_number, _is_text))
     numbers += sum(cell.casefold() in ("nan", "na") for cell in cells[:GLANCE])
-    return numbers > texts or (numbers == texts > 0 and not is_text(cells[-1]))
+    return numbers > texts or (numbers == texts > 0 and not _is_text(cells[-1]))
 
 
 def _header_above(top: list[Line], start: int) -> tuple[list[str], int]:
@@ -115,16 +118,16 @@ def _is_header(lines: list[Line], read: ReadNumbers, where: str) -> bool:
     corner, below = first[at], list(_column(rest, at))
     if corner and words.word(corner) in (*words.NOT_A_UNIT, *words.BLOCK):
         return True
-    if not corner and any(map(is_text, below)):
+    if not corner and any(map(_is_text, below)):
         return True
-    skip = at + (not is_number(corner))
+    skip = at + (not _is_number(corner))
     try:
         line = read([cell for cell in first[skip : skip + GLANCE] if cell])
         body = read([cell for _, cells in rest for cell in cells[skip : skip + GLANCE]])
     except ValueError:
         return False  # reading the data will name the line
     distinct = len(line) > 1 and is_whole(line).all() and len(set(line)) == len(line)
-    over_index = not is_number(corner) and all(map(is_number, below))
+    over_index = not _is_number(corner) and all(map(_is_number, below))
     if distinct and (over_index or counts(line)) and fractional(body):
         return True
     if distinct and over_index and counts(line):
@@ -147,13 +150,66 @@ def _label_columns(header: list[str], body: list[Line], margin: int) -> list[int
         for at in range(margin, len(header))
         if (at == margin and not header[at] and any(header))
         or (header[at] and words.word(header[at]) in named)
-        or ((at == margin or is_text(first[at])) and _mostly_text(_column(body, at)))
+        or ((at == margin or _is_text(first[at])) and _mostly_text(_column(body, at)))
     ]
 
 
 def _mostly_text(cells: Iterable[str]) -> bool:
-    return sum(is_text(cell) - is_number(cell) for cell in cells) > 0
+    return sum(_is_text(cell) - _is_number(cell) for cell in cells) > 0
 
 
 def _column(lines: list[Line], at: int) -> Iterator[str]:
     return (cells[at] for _, cells in lines if at < len(cells))
+
+
+def _is_number(cell: str) -> bool:
+    return any(spelling.fullmatch(cell) for spelling in words.SPELLINGS.values())
+
+
+def _is_text(cell: str) -> bool:
+    return cell.casefold() not in words.NOTHING and not _is_number(cell)
+
+
+def _number_reader(sample: list[str], sheet: Sheet, where: str) -> ReadNumbers:
+    """A reader of lines, in the one spelling that these cells show."""
+    import pyarrow as pa
+
+    point = _decimal_mark(sample, sheet.delimiter, where)
+    thousands = "," if point == "." else "."
+
+    def careful(cell: str) -> float:
+        if cell.casefold() in words.NOTHING or cell.casefold() == "-nan":
+            return np.nan
+        if not words.SPELLINGS[point].fullmatch(cell):
+            mixed = f" with {point!r} as its decimal mark, like the rest" * _is_number(cell)
+            raise ValueError(f"{cell[:50]!r} is not a number{mixed}.")
+        return words.as_number(cell, point)
+
+    def read(cells: Sequence[str]) -> NDArray[np.float64]:
+        joined = "\n".join(cells)
+        if thousands not in joined and "_" not in joined:
+            try:
+                plain = joined.replace(",", ".").split("\n") if point == "," else cells
+                if len(plain) < WIDE:
+                    return np.array(plain, np.float64)
+                return np.asarray(pa.array(plain, pa.string()).cast(pa.float64()))
+            except ValueError:
+                pass
+        return np.fromiter(map(careful, cells), np.float64, len(cells))
+
+    return read
+
+
+def _decimal_mark(sample: list[str], delimiter: str, where: str) -> str:
+    marked = [cell for cell in sample if "," in cell or "." in cell]
+    points, commas = (
+        sum(map(bool, map(each.fullmatch, marked))) for each in words.SPELLINGS.values()
+    )
+    if points == commas:
+        either = [cell for cell in marked if _is_number(cell) and ("," in cell or delimiter == ";")]
+        if either:
+            raise InputError(
+                f"{where} has numbers such as {either[0]}, where the mark could part decimals or "
+                "thousands. Save it with decimal points and no thousands separators."
+            )
+    return "," if commas > points else "."

@@ -5,23 +5,26 @@ from __future__ import annotations
 import os
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from repweave.cohort import words
 from repweave.cohort.ids import NUMBER
 from repweave.cohort.rows import RowLabels
 from repweave.cohort.words import word
 from repweave.errors import InputError
-from repweave.io.cells import MAX_TABLE_BYTES, Line, sheets
+from repweave.io.cells import Line, open_sheets
 from repweave.wording import some
 
 if TYPE_CHECKING:
     import pandas as pd
 
+MAX_TABLE_BYTES = 256 * 2**20
 HEADER_WITHIN = 100  # lines
 
 # A spreadsheet runs text that starts so, unless an apostrophe comes first.
@@ -65,20 +68,24 @@ def read_table(path: str | os.PathLike[str], expect: Sequence[str] = ()) -> pd.D
 
 def write_table(frame: pd.DataFrame, path: str | os.PathLike[str], index: bool = False) -> None:
     """Write a CSV file at full precision, in which no text is run by a spreadsheet."""
-    safe = frame.rename(index=_escaped, columns=_escaped)
-    safe.index.names = [_escaped(name) for name in frame.index.names]
+    safe = frame.rename(columns=_escaped)
+    if index:
+        levels = (frame.index.unique(level) for level in range(frame.index.nlevels))
+        safe = safe.rename(index=_escapes(chain.from_iterable(levels)))
+        safe.index.names = [_escaped(name) for name in frame.index.names]
     for at, dtype in enumerate(frame.dtypes):
-        if dtype.kind not in "biufcmM":
-            safe.isetitem(at, frame.iloc[:, at].astype(object).map(_escaped).to_numpy())
+        if dtype.kind not in "biufcmM" and (escapes := _escapes(frame.iloc[:, at].unique())):
+            cells = frame.iloc[:, at].tolist()
+            safe.isetitem(at, np.array([escapes.get(cell, cell) for cell in cells], object))
     safe.to_csv(path, index=index, lineterminator="\n")
 
 
 def parse_table(path: Path, expect: Sequence[str], most_bytes: int = MAX_TABLE_BYTES) -> Table:
-    filled = sheets(path, most_bytes, expect)
+    with open_sheets(path, most_bytes, expect) as sheets:
+        filled = {name: lines for name, sheet in sheets.items() if (lines := list(sheet.lines()))}
     if not filled:
         raise InputError(f"{path} is empty.")
-    spelling = {word(name): name for name in expect}
-    headers = {name: _header(lines, spelling) for name, lines in filled.items()}
+    headers = {name: _header(lines, set(map(word, expect))) for name, lines in filled.items()}
     best = max(found for found, _ in headers.values())
     if expect and not best:
         raise InputError(
@@ -99,9 +106,9 @@ def parse_table(path: Path, expect: Sequence[str], most_bytes: int = MAX_TABLE_B
     return Table(columns, [_fitted(path, line, len(columns)) for line in lines])
 
 
-def _header(lines: list[Line], spelling: dict[str, str]) -> tuple[int, int]:
+def _header(lines: list[Line], expected: set[str]) -> tuple[int, int]:
     """How many expected names the likeliest header holds, and which of the lines it is."""
-    found = [len(spelling.keys() & map(word, cells)) for _, cells in lines[:HEADER_WITHIN]]
+    found = [len(expected.intersection(map(word, cells))) for _, cells in lines[:HEADER_WITHIN]]
     return max(found), found.index(max(found))
 
 
@@ -113,6 +120,11 @@ def _fitted(path: Path, line: Line, width: int) -> Line:
             "Put quotes around any text that contains the separator."
         )
     return number, [_unescaped(cell) for cell in cells[:width]] + [""] * (width - len(cells))
+
+
+def _escapes(distinct: Iterable[Any]) -> dict[str, str]:
+    """The few labels that need escaping, and how each is written."""
+    return {label: safe for label in distinct if (safe := _escaped(label)) is not label}
 
 
 def _escaped(cell: Any) -> Any:
