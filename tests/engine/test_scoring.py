@@ -43,10 +43,10 @@ def test_tiles_and_workers_change_no_score(cohort, monkeypatch):
 
 
 def test_each_member_is_prepared_once_for_all_spectral_metrics(cohort, monkeypatch):
-    from repweave.metrics import spectrum
+    from repweave.metrics import spectral
 
-    calls, decompose = [], spectrum.decompose
-    monkeypatch.setattr(spectrum, "decompose", lambda x: calls.append(1) or decompose(x))
+    calls, decompose = [], spectral.decompose
+    monkeypatch.setattr(spectral, "decompose", lambda x: calls.append(1) or decompose(x))
     score_pairs(cohort, choose_metrics("procrustes,svcca,pwcca", cohort)[0], chance=True)
     assert len(calls) == len(cohort)
 

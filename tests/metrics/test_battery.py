@@ -1,4 +1,4 @@
-"""One battery for every registered metric: a new one is tested as soon as it is listed."""
+"""One battery for every registered metric: a new one is tested as soon as it exists."""
 
 import formulas
 import numpy as np
@@ -14,7 +14,7 @@ from repweave.engine import score_pairs
 from repweave.metrics import METRICS
 
 CANONICAL = {"svcca", "pwcca"}
-every_metric = pytest.mark.parametrize("name", METRICS)
+every_metric = pytest.mark.parametrize("name", METRICS.built_in)
 
 
 def both_ways(name, x, y, **options):

@@ -8,8 +8,8 @@ from scipy.stats import rankdata
 from sklearn.model_selection import KFold
 
 import repweave as rw
-from repweave.metrics import METRICS, Rows, rdm
-from repweave.metrics.ridge import by_stimuli, by_units, fold
+from repweave.metrics import METRICS, Rows, rsa
+from repweave.metrics.ridge import dual_ridge, fold, primal_ridge
 
 U, V, W = np.array([[1, 1, -1, -1], [1, -1, 1, -1], [1, -1, -1, 1]], float)
 
@@ -33,7 +33,7 @@ def test_cka_of_single_units():
 def test_ranks_average_ties_that_rounding_would_break():
     values = np.random.default_rng(0).integers(0, 21, 500) / 10
     jittered = values + np.random.default_rng(1).uniform(-4e-16, 4e-16, 500)
-    assert np.array_equal(rdm.ranks(jittered), rankdata(values))
+    assert np.array_equal(rsa.ranks(jittered), rankdata(values))
 
 
 @pytest.mark.parametrize("name", ["rsa", "mutual_knn"])
@@ -52,7 +52,7 @@ def test_equidistant_stimuli_are_an_error_not_a_zero(name):
 
 def test_sampled_rsa_is_recorded_and_close(monkeypatch):
     x, y = related_pair(1500, 20, 30)
-    monkeypatch.setattr(rdm, "ENOUGH_PAIRS", 250_000)  # a fiftieth, so seven times the error
+    monkeypatch.setattr(rsa, "ENOUGH_PAIRS", 250_000)  # a fiftieth, so seven times the error
     scores = rw.compare([x, y], "rsa")
     assert 0 < abs(scores[0, 0, 1] - formulas.rsa(x, y)) < 7e-3
     assert "sample of 0.3 million pairs" in scores.notes
@@ -77,13 +77,13 @@ def test_time_is_shifted_by_at_least_a_tenth():
         assert 9.5 <= order[0] <= 95 - 9.5
 
 
-@pytest.mark.parametrize("route", [by_stimuli, by_units])
+@pytest.mark.parametrize("ridge", [dual_ridge, primal_ridge])
 @pytest.mark.parametrize("library", ["numpy", "torch"])
 @pytest.mark.parametrize("noise", [0.05, 1, 6])
 @pytest.mark.parametrize(
     "rows", [Rows(92), Rows(92, time=True), Rows(92, blocks=tuple(np.arange(92) % 23))]
 )
-def test_both_ridge_routes_equal_refitting(route, library, noise, rows):
+def test_both_ridge_forms_equal_refitting(ridge, library, noise, rows):
     x, y = related_pair(92, 18, 7, noise=noise)
     if rows.time:
         x, y = x.cumsum(axis=0), y.cumsum(axis=0)
@@ -91,7 +91,7 @@ def test_both_ridge_routes_equal_refitting(route, library, noise, rows):
     xp = pytest.importorskip(library)
     members = [x, y[:, :5], y]  # the last two share a stack, with padding
     folded = [fold(xp.asarray(centre(a)), rows) for a in members]
-    scores = [float(r.mean()) for r in route.correlations(folded[0], folded)]
+    scores = [float(r.mean()) for r in ridge(folded[0], folded)]
     plain = [
         formulas.predictivity(x, other)
         if rows.independent

@@ -10,8 +10,8 @@ import pytest
 import torch
 from scipy.optimize import linear_sum_assignment
 
-from repweave.metrics.transport import best_matching, matrix, solver
-from repweave.metrics.transport.shortlist import survey
+from repweave.metrics import transport
+from repweave.metrics.transport import best_matching, edges
 
 
 def units(rows):
@@ -62,7 +62,7 @@ def place(request):
 @pytest.fixture(params=["kept", "strips"])
 def layout(request, monkeypatch):
     if request.param == "strips":
-        monkeypatch.setattr(matrix, "STRIP_CELLS", 1500)
+        monkeypatch.setattr(edges, "STRIP_CELLS", 1500)
 
 
 @pytest.mark.usefixtures("layout")
@@ -76,7 +76,7 @@ def test_equals_a_dense_solver(kind, place):
 @pytest.mark.parametrize("cells", [10**6, 10**5])
 @pytest.mark.parametrize("kind", ["signal", "rank 2", "duplicates", "sparse"])
 def test_equals_a_dense_solver_after_several_rough_passes(monkeypatch, kind, cells, place):
-    monkeypatch.setattr(matrix, "STRIP_CELLS", cells)
+    monkeypatch.setattr(edges, "STRIP_CELLS", cells)
     x, y = pair(kind, 610, 750)
     assert best_matching(place(x), place(y)) == pytest.approx(optimum(x, y), abs=1e-6)
 
@@ -125,29 +125,29 @@ def test_real_responses(real_data):
 @pytest.mark.usefixtures("layout")
 def test_the_bound_covers_all_edges_for_any_potentials(place):
     x, y = pair("signal", 300, 200)
-    r = matrix.Correlations(place(x), place(y))
+    r = edges.Correlations(place(x), place(y))
     potentials = np.random.default_rng(0).normal(scale=0.1, size=500)
     v = potentials[300:]
     plain = (x @ y.T - v).max(axis=1).mean() + v.mean()
-    bound, _ = survey(r.scan(potentials), potentials, r.p, r.blur)
+    bound, _ = edges.survey(r.scan(potentials), potentials, r.p, r.blur)
     assert plain - 1e-7 <= bound <= plain + 1e-3
 
 
 def test_the_value_does_not_rest_on_the_estimates(monkeypatch):
-    monkeypatch.setattr(solver, "guess", lambda *_: (np.linspace(-1, 1, 411), 0.1))
-    monkeypatch.setattr(solver, "balance", lambda *_: 0.0)
+    monkeypatch.setattr(transport, "guess", lambda *_: (np.linspace(-1, 1, 411), 0.1))
+    monkeypatch.setattr(transport, "balance", lambda *_: 0.0)
     x, y = pair("rank 3", 230, 181)
     assert best_matching(x, y) == pytest.approx(optimum(x, y), abs=1e-6)
 
 
 def test_a_shortlist_that_is_thinned_on_every_pass_still_converges(monkeypatch):
-    monkeypatch.setattr(solver, "EDGES_PER_NODE", 1)
+    monkeypatch.setattr(transport, "EDGES_PER_NODE", 1)
     x, y = pair("rank 3", 230, 181)
     assert best_matching(x, y) == pytest.approx(optimum(x, y), abs=1e-6)
 
 
 def test_an_unproven_plan_is_an_error(monkeypatch):
-    monkeypatch.setattr(solver, "improve", lambda *_: 0.0)
+    monkeypatch.setattr(transport, "improve", lambda *_: 0.0)
     with pytest.raises(ArithmeticError, match="optimum between"):
         best_matching(*pair("signal", 30, 20))
 
@@ -174,21 +174,21 @@ def test_threads_get_the_same_values_from_read_only_inputs():
     ("kind", "p", "q"), [("signal", 4000, 3900), ("signal", 20, 20_000), ("duplicates", 700, 600)]
 )
 def test_only_one_strip_and_a_little_per_unit_are_held(monkeypatch, kind, p, q):
-    monkeypatch.setattr(matrix, "STRIP_CELLS", 2_000_000)
+    monkeypatch.setattr(edges, "STRIP_CELLS", 2_000_000)
     best_matching(*pair(kind, 3, 2))  # loads the kernels
     x, y = pair(kind, p, q)
     tracemalloc.start()
     best_matching(x, y)
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert peak <= 4 * min(p * q, matrix.STRIP_CELLS) + 5000 * (p + q)
+    assert peak <= 4 * min(p * q, edges.STRIP_CELLS) + 5000 * (p + q)
 
 
 def test_kernels_run_where_no_cache_can_be_written_and_load_no_torch(tmp_path):
     (tmp_path / "file").touch()
     script = """
 import sys, numpy
-from repweave.metrics.transport.matrix import _rounded
+from repweave.metrics.transport.edges import _rounded
 assert _rounded.stats.cache_path is None
 assert _rounded(numpy.ones(2), 1) == (2, 0)
 assert "torch" not in sys.modules and "ot" not in sys.modules

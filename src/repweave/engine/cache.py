@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from repweave.metrics import Metric, Rows
+from repweave.metrics.registry import fingerprint
 
 ENTRY = np.dtype([("source", "S32"), ("target", "S32"), ("values", "<f8", 2)])
 
@@ -64,7 +65,7 @@ class Cache:
         return np.frombuffer(b"".join(whole), ENTRY)
 
     def _shelf(self, metric: Metric) -> Path:
-        return self.folder / _hash(metric.fingerprint() + repr(self.rows).encode())
+        return self.folder / _hash(fingerprint(metric) + repr(self.rows).encode())
 
 
 def _hash(content: bytes) -> str:

@@ -81,7 +81,7 @@ class Driver:
 
     def _tiles(self, stage: Stage, pool: Pool) -> list[Tile]:
         missing = self.missing(stage.metrics)
-        wanted = missing if stage.one_way else np.triu(missing | missing.T)
+        wanted = missing if stage.lead.one_way else np.triu(missing | missing.T)
         return pool.arrange(plan(stage, wanted, self.widths, pool.budget.held, pool.workers))
 
     def _seconds(self, stage: Stage, tiles: Sequence[Tile]) -> float:
@@ -110,7 +110,7 @@ class Driver:
         rows = [[held[index] for index in (task.source, *task.targets)] for task in tile.tasks]
         for position, values in pool.score(stage, rows, tile):
             for column, metric in enumerate(stage.metrics):
-                self._keep(metric, tile.tasks[position], values[:, column], stage.one_way)
+                self._keep(metric, tile.tasks[position], values[:, column], stage.lead.one_way)
             advance(tile.tasks[position].seconds)
 
     def _keep(self, metric: Metric, task: Task, values: NDArray[Any], one_way: bool) -> None:

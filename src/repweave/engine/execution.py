@@ -5,10 +5,20 @@ from __future__ import annotations
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 from repweave.devices import check_device
 from repweave.errors import InputError
+
+
+class ExecutionOptions(TypedDict, total=False):
+    """The fields of `Execution`, for a function that takes them as keywords."""
+
+    workers: int | None
+    device: str
+    scheduler: Any
+    cache: str | os.PathLike[str] | None
+    progress: bool
 
 
 @dataclass(frozen=True)

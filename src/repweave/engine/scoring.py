@@ -83,7 +83,7 @@ def score_pairs(
         },
         attrs={
             "pairs_computed": int(np.triu(missing | missing.T).sum()),
-            "notes": [note for metric in metrics if (note := metric.note(driver.rows))],
+            "notes": [f"{m.name} {how}." for m in metrics if (how := m.approximation(driver.rows))],
         },
     )
 

@@ -17,7 +17,7 @@ from repweave.metrics.arrays import Array, inner, namespace
 
 @dataclass(frozen=True)
 class Stage:
-    """Metrics that share a route, and so one pass over the cohort."""
+    """Metrics that share their steps, and so one pass over the cohort."""
 
     metrics: tuple[Metric, ...]
     rows: Rows
@@ -26,11 +26,6 @@ class Stage:
     @property
     def lead(self) -> Metric:
         return self.metrics[0]
-
-    @property
-    def one_way(self) -> bool:
-        """Whether each direction of a pair is a job of its own."""
-        return self.lead.directed and not self.lead.both_ways
 
     @cached_property
     def shuffles(self) -> list[NDArray[np.intp]]:
@@ -44,18 +39,12 @@ class Stage:
 
 
 def stages(metrics: Sequence[Metric], rows: Rows, chance: bool) -> list[Stage]:
-    by_route: dict[Hashable, list[Metric]] = {}
-    for metric in metrics:
-        kind = type(metric)  # a subclass that changes a shared step no longer shares it
-        route = (
-            metric.route,
-            kind.prepare,
-            kind.relate,
-            kind.shuffle,
-            kind.directed > kind.both_ways,
-        )
-        by_route.setdefault(route, []).append(metric)
-    return [Stage(tuple(group), rows, chance) for group in by_route.values()]
+    sharing: dict[Hashable, list[Metric]] = {}
+    for position, metric in enumerate(metrics):
+        steps = metric.shared_steps()
+        key = position if steps is None else (steps, metric.one_way, metric.on_device)
+        sharing.setdefault(key, []).append(metric)
+    return [Stage(tuple(group), rows, chance) for group in sharing.values()]
 
 
 class Prepared(NamedTuple):
@@ -80,7 +69,7 @@ def prepare(stage: Stage, device: str, name: str, matrix: NDArray[Any]) -> Prepa
 
 def score_row(stage: Stage, source: Prepared, *targets: Prepared) -> NDArray[np.float64]:
     """An array of targets x metrics x (forward, backward) x (score, chance)."""
-    if stage.one_way or not stage.shuffles:
+    if stage.lead.one_way or not stage.shuffles:
         return _score(stage, source, targets)
     return np.concatenate(
         [

@@ -1,25 +1,22 @@
-"""The similarity metrics, on plain arrays. They know nothing of files, labels or workers."""
+"""The similarity metrics, on plain arrays. They know nothing of files, labels or workers.
 
-from repweave.metrics.base import FunctionMetric, Metric
-from repweave.metrics.cka import CKA
-from repweave.metrics.cka_debiased import DebiasedCKA
-from repweave.metrics.cka_rbf import RBFCKA
+A new built-in metric is a new module here, and nothing else: `METRICS` finds it.
+"""
+
+from repweave.metrics.base import Cost, FunctionMetric, Metric
+from repweave.metrics.cka import CKA, RBFCKA, DebiasedCKA
 from repweave.metrics.mutual_knn import MutualKNN
 from repweave.metrics.predictivity import Predictivity
-from repweave.metrics.procrustes import Procrustes
-from repweave.metrics.pwcca import PWCCA
+from repweave.metrics.registry import METRICS, from_record
 from repweave.metrics.rows import Rows
-from repweave.metrics.rsa import RSA
-from repweave.metrics.rsa_kendall import KendallRSA
-from repweave.metrics.rsa_pearson import PearsonRSA
+from repweave.metrics.rsa import RSA, KendallRSA, PearsonRSA
 from repweave.metrics.softmatch import SoftMatching
-from repweave.metrics.svcca import SVCCA
+from repweave.metrics.spectral import PWCCA, SVCCA, Procrustes
 
-_DEFAULT = RSA(), CKA(), SoftMatching(), Procrustes(), Predictivity(), SVCCA(), PWCCA()
-_BY_NAME_ONLY = PearsonRSA(), KendallRSA(), DebiasedCKA(), RBFCKA(), MutualKNN()
+DEFAULT_METRICS = tuple(name for name, metric in METRICS.built_in.items() if metric.default_rank)
 
-METRICS: dict[str, Metric] = {metric.name: metric for metric in (*_DEFAULT, *_BY_NAME_ONLY)}
-DEFAULT_METRICS = tuple(metric.name for metric in _DEFAULT)
+# The imports above are for type checkers. Every built-in class can be imported from here.
+globals().update({type(metric).__name__: type(metric) for metric in METRICS.built_in.values()})
 
 __all__ = [
     "CKA",
@@ -29,6 +26,7 @@ __all__ = [
     "RBFCKA",
     "RSA",
     "SVCCA",
+    "Cost",
     "DebiasedCKA",
     "FunctionMetric",
     "KendallRSA",
@@ -39,4 +37,5 @@ __all__ = [
     "Procrustes",
     "Rows",
     "SoftMatching",
+    "from_record",
 ]

@@ -1,7 +1,5 @@
 """The few steps that let one kernel run on NumPy arrays and on torch tensors alike."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
@@ -26,17 +24,17 @@ def to_host(x: Array) -> NDArray[Any]:
     return np.asarray(x if namespace(x) is np else x.cpu())
 
 
-def beside(x: Array, values: Any) -> Array:
-    """`values` as an array on the device that holds `x`."""
-    return namespace(x).asarray(values, device=x.device)
+def to_device(values: Any, like: Array) -> Array:
+    """`values` as an array on the device that holds `like`."""
+    return namespace(like).asarray(values, device=like.device)
 
 
-def single(x: Array) -> Array:
+def float32(x: Array) -> Array:
     xp = namespace(x)
     return xp.astype(x, xp.float32, copy=False)
 
 
-def double(x: Array) -> Array:
+def float64(x: Array) -> Array:
     xp = namespace(x)
     return xp.astype(x, xp.float64, copy=False)
 
@@ -74,18 +72,18 @@ def scaled(x: Array, factors: Array) -> Array:
     """`x * factors` in single precision, without a double-precision copy on the way."""
     if namespace(x) is np:
         return np.multiply(x, factors, out=np.empty(x.shape, np.float32), casting="same_kind")
-    return single(x * factors)
+    return float32(x * factors)
 
 
 def eigh(matrix: Array) -> tuple[Array, Array]:
     """Ascending eigenvalues and the eigenvectors of a symmetric matrix."""
     values, vectors = namespace(placed := _placed(matrix)).linalg.eigh(placed)
-    return beside(matrix, values), beside(matrix, vectors)
+    return to_device(values, matrix), to_device(vectors, matrix)
 
 
 def singular_values(matrix: Array) -> NDArray[Any]:
     """Singular values from the smaller Gram matrix: several times faster than an SVD."""
-    matrix = double(matrix if matrix.shape[0] <= matrix.shape[1] else matrix.T)
+    matrix = float64(matrix if matrix.shape[0] <= matrix.shape[1] else matrix.T)
     gram = _placed(matrix @ matrix.T)
     return np.asarray(np.sqrt(to_host(namespace(gram).linalg.eigvalsh(gram)).clip(0)))
 

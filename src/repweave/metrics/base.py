@@ -1,27 +1,55 @@
-"""What a metric is: a step for each member and a step for each pair."""
+"""What a metric is: a step for each member, a step for each pair, and all that is said of it."""
 
-from __future__ import annotations
-
-import pickle
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from repweave.metrics.arrays import Array, beside
+from repweave.metrics.arrays import Array, to_device
 from repweave.metrics.rows import Rows
+from repweave.references import Reference
+
+CALL = 3e6  # the fixed cost of any step, in operations
+
+
+class Cost(NamedTuple):
+    """Rough float32 operations and bytes, from the numbers of stimuli (n) and units (p, q).
+
+    They size tiles, pace the progress bar and refuse what cannot fit. They change no score.
+    """
+
+    prepare: Callable[[int, int], float] = lambda n, p: 0
+    pair: Callable[[int, int, int], float] = lambda n, p, q: 4 * n * p * q
+    held: Callable[[int, int], float] = lambda n, p: 8 * n * p  # by a prepared member
+    scratch: Callable[[int, int], float] = lambda n, p: 0  # by a step, beyond loading the member
+    copies_shuffles: bool = True  # whether each shuffle of a member is prepared and held anew
 
 
 class Metric(ABC):
-    """A similarity that is 1 for identical members. A subclass needs `name` and `score`."""
+    """A similarity that is 1 for identical members. A subclass needs `name` and `score`.
+
+    If it is a dataclass, its fields are its settings.
+    """
 
     name: str
+    title: ClassVar[str] = ""
+    """How figures and pages write it, if not by its name."""
+    description: ClassVar[str] = ""
+    """What a methods paragraph calls it, such as "linear centred kernel alignment"."""
+    references: ClassVar[tuple[Reference, ...]] = ()
     facet: ClassVar[str] = "other"
     measures: ClassVar[str] = ""
     ignores: ClassVar[str] = ""
 
+    default_rank: ClassVar[int | None] = None
+    """A built-in metric's place among the default ones, if it is one."""
+    default_when: ClassVar[str] = ""
+    """The condition that `why_left_out` tests, in words; empty if there is none."""
+
+    takes: ClassVar[tuple[str, ...]] = ("responses",)
+    """The kinds of member that it can score."""
     directed: ClassVar[bool] = False
     """Whether swapping source and target changes the score."""
     both_ways: ClassVar[bool] = False
@@ -32,11 +60,15 @@ class Metric(ABC):
     """Whether the steps also take torch tensors. Otherwise they always get NumPy arrays."""
     version: ClassVar[int | None] = None
     """Scores are cached only if this is set. Raise it whenever they change."""
+    cost_model: ClassVar[Cost] = Cost()
     chance: Callable[..., float] | None = None
     """The expected score of shuffled rows, from `score`'s arguments. Without it, we shuffle."""
 
     def __init_subclass__(cls) -> None:
-        cls.version = vars(cls).get("version")  # a parent's version says nothing of new code
+        # A parent's version, wording and citations say nothing of new code.
+        for own in ("version", "title", "description", "references", "default_rank"):
+            if own not in vars(cls):
+                setattr(cls, own, getattr(Metric, own))
 
     def prepare(self, x: Array, rows: Rows) -> Any:
         """The work done once per member, on its centred float64 stimuli x units matrix."""
@@ -52,24 +84,46 @@ class Metric(ABC):
 
     def shuffle(self, prepared: Any, x: Array, order: NDArray[np.intp], rows: Rows) -> Any:
         """What `prepare` gives for the rows in another order."""
-        return self.prepare(x[beside(x, order)], rows)
+        return self.prepare(x[to_device(order, x)], rows)
+
+    def shared_steps(self) -> Hashable:
+        """A key, equal for metrics that can share one `prepare`, `shuffle` and `relate`."""
+        return None
 
     @property
-    def route(self) -> Hashable:
-        """Metrics with equal routes share one `prepare` and one `relate`."""
-        return self.name
+    def one_way(self) -> bool:
+        """Whether each direction of a pair is a job of its own."""
+        return self.directed and not self.both_ways
 
-    def fingerprint(self) -> bytes:
-        """What tells this metric's cached scores from any other's."""
-        return pickle.dumps((type(self).__qualname__, self.name, self.version, vars(self)), 5)
+    def operations(self, rows: Rows, p: int, widths: Sequence[int], versions: int) -> float:
+        """The cost of one source of `p` units against so many `versions` of each target."""
+        return versions * sum(self.cost_model.pair(rows.count, p, q) + CALL for q in widths)
 
-    def obstacle(self, rows: Rows, units: int) -> str | None:
-        """Why this metric cannot score a member of this size, if it cannot."""
+    def validate(self, rows: Rows, units: int) -> None:  # noqa: B027
+        """Raise InputError with the reason, if it cannot score a member of this size."""
+
+    def why_left_out(self, rows: Rows, member: str, units: int) -> str | None:
+        """Why it should be no default where this is the widest member, if it should not."""
         return None
 
-    def note(self, rows: Rows) -> str | None:
-        """An approximation used at this size, for the study's record."""
+    def details(self, rows: Rows) -> list[str]:
+        """Whole sentences that a methods paragraph needs beyond `description`."""
+        return []
+
+    def approximation(self, rows: Rows) -> str | None:
+        """What it did instead of the exact formula at this size, as words to follow its name."""
         return None
+
+    def record(self, rows: Rows) -> dict[str, Any]:
+        """All that a saved study needs to describe this metric and to recreate it, as JSON.
+
+        `name` is as used in the study, and `kind` its registered name, or None for a user's own.
+        `description` is a phrase for the methods paragraph, `details` are whole sentences for
+        it, and `code` is a Python expression for `metrics=`. `from_record` reads it back.
+        """
+        from repweave.metrics.registry import record_of  # which imports this module
+
+        return record_of(self, rows)
 
 
 class FunctionMetric(Metric):

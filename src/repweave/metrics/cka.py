@@ -1,10 +1,27 @@
-from __future__ import annotations
+"""Centred kernel alignment: linear, debiased, and with a Gaussian kernel."""
 
 from dataclasses import dataclass, replace
+from typing import Self
 
-from repweave.metrics.arrays import Array, inner, scaled
-from repweave.metrics.base import Metric
+import numpy as np
+
+from repweave.errors import InputError
+from repweave.metrics.arrays import Array, float64, inner, row_dots, scaled
+from repweave.metrics.base import Cost, Metric, zero_chance
 from repweave.metrics.rows import Rows
+from repweave.references import Reference
+
+MOST_RBF_STIMULI = 10_000
+
+KORNBLITH = Reference(
+    "Kornblith, S. and Norouzi, M. and Lee, H. and Hinton, G.",
+    2019,
+    "Similarity of neural network representations revisited",
+    "International Conference on Machine Learning",
+    "https://arxiv.org/abs/1905.00414",
+    {"pages": "3519--3529"},
+    "inproceedings",
+)
 
 
 @dataclass(frozen=True)
@@ -16,7 +33,7 @@ class Kernel:
     norm: float = 1.0
 
     @classmethod
-    def of(cls, x: Array) -> Kernel:
+    def of(cls, x: Array) -> Self:
         n, p = x.shape
         x = scaled(x, inner(x, x) ** -0.5)
         kernel = cls(x, x @ x.T if cls.is_held(n, p) else None)
@@ -26,7 +43,7 @@ class Kernel:
     def is_held(n: int, p: int) -> bool:
         return n <= p or n <= min(16 * p, 5000)
 
-    def inner(self, other: Kernel) -> float:
+    def inner(self, other: Self) -> float:
         """⟨XXᵀ, YYᵀ⟩, which is ‖XᵀY‖²."""
         if self.gram is not None and other.gram is not None:
             return inner(self.gram, other.gram)
@@ -39,11 +56,20 @@ class CKA(Metric):
     """‖XᵀY‖² / (‖XᵀX‖ ‖YᵀY‖)."""
 
     name = "cka"
+    title = "CKA"
+    description = "linear centred kernel alignment"
+    references = (KORNBLITH,)
     facet = "geometry"
     measures = "Whether stimuli have the same inner products, strong components above all"
     ignores = "Rotation, overall scale"
+    default_rank = 2
     on_device = True
     version = 1
+    cost_model = Cost(
+        prepare=lambda n, p: n * p * (n if Kernel.is_held(n, p) else p),
+        pair=lambda n, p, q: 40 * n * n if Kernel.is_held(n, min(p, q)) else 2 * n * p * q,
+        held=lambda n, p: 4 * n * (p + n * Kernel.is_held(n, p)),
+    )
 
     def prepare(self, x: Array, rows: Rows) -> Kernel:
         return Kernel.of(x)
@@ -53,3 +79,92 @@ class CKA(Metric):
 
     def chance(self, x: Kernel, y: Kernel) -> float:
         return float(1 / ((x.x.shape[0] - 1) * x.norm * y.norm))
+
+
+@dataclass(frozen=True)
+class UnbiasedKernel:
+    """A kernel with its diagonal, which the unbiased estimator leaves out."""
+
+    kernel: Kernel
+    diagonal: Array
+    norm: float = 1.0
+
+
+@dataclass(frozen=True)
+class DebiasedCKA(Metric):
+    """CKA with the unbiased estimator of HSIC. It can be negative."""
+
+    name = "cka_debiased"
+    title = "CKA (debiased)"
+    description = "linear centred kernel alignment with unbiased HSIC"
+    references = (KORNBLITH,)
+    facet = "geometry"
+    measures = "As cka, without the upward bias of many units and few stimuli"
+    ignores = "Rotation, overall scale"
+    on_device = True
+    version = 1
+    cost_model = CKA.cost_model
+    chance = zero_chance
+
+    def prepare(self, x: Array, rows: Rows) -> UnbiasedKernel:
+        kernel = Kernel.of(x)
+        unbiased = UnbiasedKernel(kernel, float64(row_dots(kernel.x, kernel.x)))
+        own = _hsic(unbiased, unbiased)
+        if own < 1e-5 * kernel.norm**2:
+            raise InputError("its stimuli are all equally alike, so the score is undefined")
+        return replace(unbiased, norm=own**0.5)
+
+    def score(self, x: UnbiasedKernel, y: UnbiasedKernel) -> float:
+        return _hsic(x, y) / (x.norm * y.norm)
+
+
+def _hsic(x: UnbiasedKernel, y: UnbiasedKernel) -> float:
+    n: int = x.diagonal.shape[0]
+    diagonals = inner(x.diagonal, y.diagonal)
+    return x.kernel.inner(y.kernel) - n / (n - 2) * diagonals + 1 / ((n - 1) * (n - 2))
+
+
+@dataclass(frozen=True)
+class RBFCKA(Metric):
+    """CKA of Gaussian kernels whose width is `bandwidth` times the median distance."""
+
+    bandwidth: float = 1.0
+
+    name = "cka_rbf"
+    title = "CKA (RBF)"
+    description = "centred kernel alignment with a Gaussian kernel"
+    references = (KORNBLITH,)
+    facet = "geometry"
+    measures = "As cka, with more weight on the distances between near stimuli"
+    ignores = "Rotation, overall scale"
+    version = 1
+    cost_model = Cost(
+        prepare=lambda n, p: n * n * (2 * p + 2000),
+        pair=lambda n, p, q: 40 * n * n,
+        held=lambda n, p: 4 * n * n,
+        scratch=lambda n, p: 32 * n * n,
+    )
+
+    def prepare(self, x: Array, rows: Rows) -> Array:
+        gram = x @ x.T
+        squared = gram.diagonal()[:, None] + gram.diagonal() - 2 * gram
+        median = np.median(squared)
+        if median <= 1e-12 * squared.max():
+            raise InputError("most of its stimuli are identical, so the kernel has no width")
+        kernel = np.exp(squared / (-2 * self.bandwidth**2 * median), out=squared)
+        kernel -= kernel.mean(axis=0)
+        kernel -= kernel.mean(axis=1, keepdims=True)
+        return scaled(kernel, 1 / np.linalg.norm(kernel))
+
+    def score(self, x: Array, y: Array) -> float:
+        return inner(x, y)
+
+    def chance(self, x: Array, y: Array) -> float:
+        return float(x.trace()) * float(y.trace()) / (len(x) - 1)
+
+    def validate(self, rows: Rows, units: int) -> None:
+        if rows.count > MOST_RBF_STIMULI:
+            raise InputError(
+                f"it holds every distance, and so takes at most {MOST_RBF_STIMULI:,} stimuli. "
+                "Use cka"
+            )

@@ -1,10 +1,12 @@
+"""Mutual nearest neighbours."""
+
 from dataclasses import dataclass
 
 import numpy as np
 
 from repweave.errors import InputError
 from repweave.metrics.arrays import Array, strips
-from repweave.metrics.base import Metric
+from repweave.metrics.base import Cost, Metric
 from repweave.metrics.rows import Rows
 
 
@@ -15,10 +17,18 @@ class MutualKNN(Metric):
     k: int = 10
 
     name = "mutual_knn"
+    title = "Mutual kNN"
+    description = "the overlap of cosine nearest neighbours"
     facet = "geometry"
     measures = "Whether each stimulus has the same ten nearest neighbours"
     ignores = "Rotation, overall scale, all distances but the shortest"
     version = 1
+    cost_model = Cost(
+        prepare=lambda n, p: n * n * (4 * p + 300),
+        pair=lambda n, p, q: 1e4 * n,
+        held=lambda n, p: 80 * n,
+        scratch=lambda n, p: 8 * n * p,
+    )
 
     def prepare(self, x: Array, rows: Rows) -> Array:
         lengths = np.linalg.norm(x, axis=1, keepdims=True)
@@ -38,7 +48,6 @@ class MutualKNN(Metric):
     def chance(self, x: Array, y: Array) -> float:
         return self.k / (len(x) - 1)
 
-    def obstacle(self, rows: Rows, units: int) -> str | None:
-        if 1 <= self.k < rows.count - 1:
-            return None
-        return f"k must be from 1 to {rows.count - 2}, not {self.k}"
+    def validate(self, rows: Rows, units: int) -> None:
+        if not 1 <= self.k < rows.count - 1:
+            raise InputError(f"k must be from 1 to {rows.count - 2}, not {self.k}")

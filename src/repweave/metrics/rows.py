@@ -1,7 +1,5 @@
 """How the rows depend on one another, and the folds and shuffles that respect that."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from math import ceil
 

@@ -10,7 +10,7 @@ from scipy.fft import dct, idct
 
 from repweave.analysis.matrices import Floats
 from repweave.cohort import Cohort, Member
-from repweave.engine.choice import FEWEST_STIMULI
+from repweave.engine import FEWEST_STIMULI
 
 UNEQUAL_SIZE = 1.1
 MOST_EQUAL_UNITS = 256

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from repweave.compiling import compiled
-from repweave.metrics.transport.graph import Edges, Floats, Nodes, Potentials
+from repweave.metrics.transport.edges import Edges, Floats, Nodes, Potentials
 
 Masses = NDArray[np.int64]
 # Each node's parent, and the mass and r of the edge to it. The root comes last.

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from repweave.compiling import compiled
-from repweave.metrics.transport.graph import Edges, Floats, Potentials
+from repweave.metrics.transport.edges import Edges, Floats, Potentials
 
 ONE = np.float32(1)
 GUESS_ROUNDS = 6

@@ -6,32 +6,11 @@ from typing import NamedTuple
 
 from repweave import references
 from repweave.analysis.matrices import encode, same_subject
+from repweave.metrics import METRICS
 from repweave.references import Reference
 from repweave.report.wording import ROWS, method_title
 from repweave.results import Results
 from repweave.wording import counted, listed
-
-_METRICS: dict[str, tuple[str, Reference | None]] = {
-    "rsa": (
-        "representational similarity analysis, as the Spearman correlation of "
-        "correlation-distance matrices",
-        references.RSA,
-    ),
-    "rsa_pearson": ("the Pearson correlation of correlation-distance matrices", references.RSA),
-    "rsa_kendall": ("Kendall's τ-b of correlation-distance matrices", references.RSA),
-    "cka": ("linear centred kernel alignment", references.CKA),
-    "cka_debiased": ("linear centred kernel alignment with unbiased HSIC", references.CKA),
-    "cka_rbf": ("centred kernel alignment with a Gaussian kernel", references.CKA),
-    "mutual_knn": ("the overlap of cosine nearest neighbours", None),
-    "softmatch": ("Soft Matching correlation, solved exactly", references.SOFT_MATCHING),
-    "procrustes": ("Procrustes similarity", references.PROCRUSTES),
-    "predictivity": (
-        "linear predictivity, as the held-out Pearson r of cross-validated ridge regression",
-        references.PREDICTIVITY,
-    ),
-    "svcca": ("singular vector canonical correlation analysis", references.SVCCA),
-    "pwcca": ("projection-weighted canonical correlation analysis", references.PWCCA),
-}
 
 
 class Manuscript(NamedTuple):
@@ -42,7 +21,9 @@ class Manuscript(NamedTuple):
 def manuscript(results: Results) -> Manuscript:
     topics = (_data, _metrics, _chance, _fusion, _separability, _inference, _structure, _models)
     paragraph = " ".join(sentence for topic in topics for sentence in topic(results))
-    cited = [work for work in references.ALL if work.citation in paragraph]
+    known = [work for metric in METRICS.built_in.values() for work in metric.references]
+    works = {work.url: work for work in (references.PAPER, references.SNF, *known)}
+    cited = [work for work in works.values() if work.citation in paragraph]
     return Manuscript(paragraph, sorted(cited, key=lambda work: work.authors))
 
 
@@ -92,9 +73,9 @@ def _metrics(results: Results) -> Iterator[str]:
 def _metric(results: Results, name: str) -> str:
     settings = re.findall(r"\((.+)\)", results.settings["metric_settings"][name])  # in its repr
     # A user's own metric has no facet, whatever its name.
-    if name not in _METRICS or results.dataset["facet"].sel(metric=name) == "other":
+    if name not in METRICS.built_in or results.dataset["facet"].sel(metric=name) == "other":
         return f"{name} ({', '.join(['a custom metric', *settings])})"
-    description, work = _METRICS[name]
+    description, work = METRICS[name].description, next(iter(METRICS[name].references), None)
     if method_title(name).lower() not in description.lower():
         settings.insert(0, method_title(name))
     details = f" ({', '.join(settings)})" if settings else ""
