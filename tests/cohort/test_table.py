@@ -73,6 +73,15 @@ def test_what_a_number_would_spoil_stays_text(cells):
     assert table(x=cells)["x"].tolist() == cells
 
 
+def test_numbers_that_were_read_as_text_are_noted():
+    columns = {"age": [24, "about 30", 41], "size": ["1,234", "5", "6"], "code": ["01", "2", "3"]}
+    columns |= {"site": ["a", "b", 3], "motion": ["0,5", "NA", 1]}
+    assert Cohort(ARRAYS, columns=columns).notes == (
+        "The column 'age' was read as text, since 'about 30' is not a number.",
+        "The column 'size' was read as text, since '1,234' has no one value as a number.",
+    )
+
+
 def test_known_columns_stay_text():
     assert table(model_id=[18, "-", 50.0])["model"].tolist() == ["18", "", "50"]
 

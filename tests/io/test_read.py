@@ -114,6 +114,7 @@ def test_members_stay_readable_from_another_working_folder(table, tmp_path, monk
         (["file,group,Group", "a.npy,V1,V2"], "two columns named group"),
         (["file,subjcet", "a.npy,s1"], "'subjcet'.*If it means 'subject'"),
         (["file,transpose", "a.npy,maybe"], "line 2: transpose is 'maybe'"),
+        (["file,ubject", "a.npy,s1"], "If it means 'subject'"),
         (["file,modle", "a.npy,r18"], "'modle'.*If it means 'model'"),
         (["file,Subject No", "a.npy,1"], "If it means 'subject'"),
         (["file,kind", "a.npy,brain", "b.npy,brain"], "^[^\n]*'brain'.*now has a meaning.*rename"),

@@ -10,7 +10,7 @@ import numpy as np
 from repweave.cohort.ids import Ids, natural_order, refuse_clash
 from repweave.cohort.member import TRANSPOSE, Member, check_member_count, described, side_by_side
 from repweave.cohort.rows import Blocking, Index, first_seen, merge_blocks
-from repweave.cohort.table import refuse_repeated_names, unify
+from repweave.cohort.table import columns_read_as_text, refuse_repeated_names, unify
 from repweave.errors import InputError, Problems
 from repweave.wording import counted, some
 
@@ -84,6 +84,7 @@ class Aligned:
         if 0 < len(bare := [m.name for m in members if m.offered is None]) < len(members):
             yield f"Rows without stimulus ids were taken in the others' order: {some(bare, NAMED)}."
         yield from self.remarks
+        yield from columns_read_as_text([member.row for member in members])
 
 
 def align_new(
@@ -100,8 +101,9 @@ def align_new(
             "Every member's table has empty lines, in different places, and no stimulus ids. If "
             "they stand for missing stimuli, add a column 'stimulus'; if not, remove them."
         )
+    pairs = zip(members, labels, strict=True)
     return align(
-        [(replace(m, labels=e), e.distinct) for m, e in zip(members, labels, strict=True)],
+        [(m if e is m.labels else replace(m, labels=e), e.distinct) for m, e in pairs],
         [(e.ids, e.blocks) for e in dict.fromkeys(labels) if e.blocks],
         problems,
         remarks,

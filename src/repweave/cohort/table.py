@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
@@ -86,6 +86,19 @@ def unify(rows: Sequence[Row]) -> tuple[list[Row], list[str]]:
         for row in unified:
             row[column] = spelling[row[column]]
     return list(unified), notes
+
+
+def columns_read_as_text(rows: Sequence[Row]) -> Iterator[str]:
+    """A note on each column of unified rows that is mostly numbers, and yet not numeric."""
+    for heading in (heading for heading in rows[0] if heading not in KNOWN):
+        filled = [row[heading] for row in rows if row[heading].casefold() not in words.NOTHING]
+        odd = [cell for cell in filled if not words.is_number(cell)]
+        if 2 * len(odd) >= len(filled) or any(map(_LOST_AS_NUMBER.fullmatch, filled)):
+            continue
+        if _as_numbers(filled) is None:
+            cell = (odd or [cell for cell in filled if "," in cell] or filled)[0]
+            why = "is not a number" if odd else "has no one value as a number"
+            yield f"The column {heading!r} was read as text, since {cell!r} {why}."
 
 
 def named_columns(columns: Iterable[tuple[str, list[str]]]) -> dict[str, list[str]]:

@@ -1,4 +1,4 @@
-"""What people call things, in headers, coordinates and descriptors. The surest word is first."""
+"""What people call things, with the surest word first, and how they spell numbers."""
 
 import re
 from collections.abc import Iterable
@@ -39,6 +39,10 @@ _TO_PLAIN = {
     point: str.maketrans(f"{point}−", ".-", f"{thousands} '’\xa0\u202f")
     for point, thousands in ((".", ","), (",", "."))
 }
+
+
+def is_number(cell: str) -> bool:
+    return any(spelling.fullmatch(cell) for spelling in SPELLINGS.values())
 
 
 def as_number(cell: str, point: str) -> float:

@@ -32,7 +32,7 @@ MAX_BYTES = 16 * 2**20
 YES = ("yes", "y", "true", "t", "1", "x", "ja", "oui", "wahr", "vrai")
 NO = ("no", "n", "false", "f", "0", "nein", "non", "falsch", "faux")
 
-ORDINARY = ("mode", "modes", "modal", "kin")  # words of their own, however like a known column
+ORDINARY = ("mode", "modes", "modal", "kin", "nstimuli")  # however like a known column
 LIKE_SUBJECT = re.compile(r"subj(ect)?s?(ids?|no\.?|nr\.?|num|number|name|code|label|#)?")
 
 
@@ -165,7 +165,7 @@ def _near_misses(columns: Collection[str], path: Path) -> Iterator[str]:
         spelt = squeezed(column)
         if column in KNOWN or spelt in ORDINARY or spelt[-1].isdigit():
             continue
-        alike = [name for name in absent if name[0] == spelt[0] and abs(len(name) - len(spelt)) < 2]
+        alike = [name for name in absent if abs(len(name) - len(spelt)) < 2]
         close = get_close_matches(spelt, alike, 1, 0.8)
         if "subject" in absent and LIKE_SUBJECT.fullmatch(spelt):
             close = ["subject"]

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from repweave.cohort import words
 from repweave.cohort.arrays import counts, fractional, is_whole
+from repweave.cohort.words import is_number
 from repweave.errors import InputError
 from repweave.io.cells import Line, Sheet
 from repweave.wording import some
@@ -96,7 +97,7 @@ def _ends_in_total(values: NDArray[np.float64], labels: list[str]) -> bool:
 
 def _is_data(cells: list[str]) -> bool:
     """Mostly numbers, and not a title padded with empty cells."""
-    numbers, texts = (sum(map(kind, cells[:GLANCE])) for kind in (_is_number, _is_text))
+    numbers, texts = (sum(map(kind, cells[:GLANCE])) for kind in (is_number, _is_text))
     numbers += sum(cell.casefold() in ("nan", "na") for cell in cells[:GLANCE])
     return numbers > texts or (numbers == texts > 0 and not _is_text(cells[-1]))
 
@@ -120,14 +121,14 @@ def _is_header(lines: list[Line], read: ReadNumbers, where: str) -> bool:
         return True
     if not corner and any(map(_is_text, below)):
         return True
-    skip = at + (not _is_number(corner))
+    skip = at + (not is_number(corner))
     try:
         line = read([cell for cell in first[skip : skip + GLANCE] if cell])
         body = read([cell for _, cells in rest for cell in cells[skip : skip + GLANCE]])
     except ValueError:
         return False  # reading the data will name the line
     distinct = len(line) > 1 and is_whole(line).all() and len(set(line)) == len(line)
-    over_index = not _is_number(corner) and all(map(_is_number, below))
+    over_index = not is_number(corner) and all(map(is_number, below))
     if distinct and (over_index or counts(line)) and fractional(body):
         return True
     if distinct and over_index and counts(line):
@@ -155,19 +156,15 @@ def _label_columns(header: list[str], body: list[Line], margin: int) -> list[int
 
 
 def _mostly_text(cells: Iterable[str]) -> bool:
-    return sum(_is_text(cell) - _is_number(cell) for cell in cells) > 0
+    return sum(_is_text(cell) - is_number(cell) for cell in cells) > 0
 
 
 def _column(lines: list[Line], at: int) -> Iterator[str]:
     return (cells[at] for _, cells in lines if at < len(cells))
 
 
-def _is_number(cell: str) -> bool:
-    return any(spelling.fullmatch(cell) for spelling in words.SPELLINGS.values())
-
-
 def _is_text(cell: str) -> bool:
-    return cell.casefold() not in words.NOTHING and not _is_number(cell)
+    return cell.casefold() not in words.NOTHING and not is_number(cell)
 
 
 def _number_reader(sample: list[str], sheet: Sheet, where: str) -> ReadNumbers:
@@ -181,7 +178,7 @@ def _number_reader(sample: list[str], sheet: Sheet, where: str) -> ReadNumbers:
         if cell.casefold() in words.NOTHING or cell.casefold() == "-nan":
             return np.nan
         if not words.SPELLINGS[point].fullmatch(cell):
-            mixed = f" with {point!r} as its decimal mark, like the rest" * _is_number(cell)
+            mixed = f" with {point!r} as its decimal mark, like the rest" * is_number(cell)
             raise ValueError(f"{cell[:50]!r} is not a number{mixed}.")
         return words.as_number(cell, point)
 
@@ -206,7 +203,7 @@ def _decimal_mark(sample: list[str], delimiter: str, where: str) -> str:
         sum(map(bool, map(each.fullmatch, marked))) for each in words.SPELLINGS.values()
     )
     if points == commas:
-        either = [cell for cell in marked if _is_number(cell) and ("," in cell or delimiter == ";")]
+        either = [cell for cell in marked if is_number(cell) and ("," in cell or delimiter == ";")]
         if either:
             raise InputError(
                 f"{where} has numbers such as {either[0]}, where the mark could part decimals or "
