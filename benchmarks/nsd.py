@@ -18,7 +18,7 @@ import numpy as np
 from isal import igzip
 from scipy.io import savemat
 
-from repweave.io.importers import import_nsd
+from repweave.io.nsd import import_nsd
 
 SHAPE = (81, 104, 83)  # subject 1 at 1.8 mm
 TRIALS = 750

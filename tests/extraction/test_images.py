@@ -1,11 +1,10 @@
-from concurrent.futures import ThreadPoolExecutor
-
 import numpy as np
 import pytest
 from PIL import Image
 
 from repweave import InputError
 from repweave.extraction.images import ImageFolder, decode
+from repweave.extraction.roster import Settings
 
 COLOURS = np.array([[[255, 0, 0], [0, 255, 0], [0, 0, 255]], [[0] * 3, [90] * 3, [255] * 3]], "u1")
 GREYS = np.array([[0, 1, 100], [128, 254, 255]], "u1")
@@ -16,9 +15,12 @@ def saved(image, file, **options):
     return np.asarray(decode(file))
 
 
+def find(folder):
+    return ImageFolder(folder, Settings())
+
+
 def check(folder):
-    with ThreadPoolExecutor(2) as threads:
-        ImageFolder.find(folder).check(threads)
+    find(folder).check()
 
 
 @pytest.mark.parametrize(
@@ -70,21 +72,21 @@ def test_ids_are_stems_and_relative_paths_and_hidden_files_do_not_count(tmp_path
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
     (tmp_path / "cats" / "back").symlink_to(tmp_path)
-    found = ImageFolder.find(tmp_path)
-    assert found.ids == ("a.v2", "b", "cats/b")
-    assert found.other_files == (tmp_path / "x.md",)
+    found = find(tmp_path)
+    assert found.stimuli == ("a.v2", "b", "cats/b")
+    assert found.other_files == [tmp_path / "x.md"]
 
 
 def test_two_images_with_one_stem_are_refused(images):
     Image.new("RGB", (4, 4)).save(images / "1.jpg")
     with pytest.raises(InputError, match=r"1\.jpg and .*1\.png would both be the stimulus '1'"):
-        ImageFolder.find(images)
+        find(images)
 
 
 @pytest.mark.parametrize(("name", "message"), [(".", "holds no images"), ("x", "is not a folder")])
 def test_no_images(tmp_path, name, message):
     with pytest.raises(InputError, match=message):
-        ImageFolder.find(tmp_path / name)
+        find(tmp_path / name)
 
 
 def test_every_unreadable_image_is_named_at_once(images):

@@ -15,7 +15,7 @@ from plain_models import (
 
 import repweave as rw
 from repweave.extraction.from_timm import resolve
-from repweave.extraction.layers import choose_layers
+from repweave.extraction.jobs import choose_layers
 from repweave.extraction.roster import Model
 
 SMALL_VIT = {

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from repweave import InputError
-from repweave.extraction.pooling import Layout, pooled
+from repweave.extraction.network import Layout, pooled
 
 TOKENS = torch.tensor([[[100.0], [1.0], [3.0]]])
 

@@ -3,13 +3,12 @@ from collections import Counter
 import pytest
 
 from repweave import InputError
-from repweave.extraction.jobs import plan
-from repweave.extraction.roster import read_models
-from repweave.extraction.settings import Settings
+from repweave.extraction.jobs import plan_named
+from repweave.extraction.roster import Settings, read_models
 
 
 def labels(*requests, **settings):
-    jobs, _ = plan(read_models(requests), Settings(**settings))
+    jobs = plan_named(read_models(requests), Settings(**settings))
     return [(job.name, job.family) for job in jobs]
 
 

@@ -13,7 +13,8 @@ from PIL import Image
 from plain_models import CNN, VIT, record_of, save_checkpoint
 
 import repweave as rw
-from repweave.extraction import feeds, from_timm, hardware
+from repweave.extraction import from_timm, runner
+from repweave.extraction.images import decode
 from repweave.extraction.network import Network
 from repweave.output import OutputFolder
 
@@ -36,7 +37,7 @@ def built(monkeypatch):
 
 @pytest.fixture
 def one_at_a_time(monkeypatch):
-    monkeypatch.setattr(hardware, "WEIGHT_BYTES_ON_CPU", 1)
+    monkeypatch.setattr(runner, "WEIGHT_BYTES_ON_CPU", 1)
 
 
 def contents(folder):
@@ -170,7 +171,7 @@ def test_models_beyond_the_budget_wait_until_the_others_are_gone(images, built, 
 
 
 def test_images_are_decoded_once_and_only_a_little_ahead(make_images, monkeypatch):
-    decoded, lead, decode, features = Counter(), [], feeds.decode, Network.features
+    decoded, lead, features = Counter(), [], Network.features
 
     def count(file):
         decoded[file] += 1
@@ -180,7 +181,7 @@ def test_images_are_decoded_once_and_only_a_little_ahead(make_images, monkeypatc
         lead.append(len(decoded) - len(lead) // 2 * 2)
         return features(*arguments)
 
-    monkeypatch.setattr(feeds, "decode", count)
+    monkeypatch.setattr("repweave.extraction.images.decode", count)
     monkeypatch.setattr(Network, "features", watch)
     rw.extract(make_images(20), BOTH, batch_size=2, workers=1)
     assert list(decoded.values()) == [1] * 20
@@ -207,7 +208,7 @@ def test_names_stay_inside_the_folder_and_apart(tmp_path, images, out):
     assert rw.extract(images, roster, out).names == ("../up",)
     assert [file.parent for file in tmp_path.rglob("*.npy")] == [out]
     roster.write_text(f"model,checkpoint,name\n{CNN},untrained,a\n{VIT},untrained,A")
-    with pytest.raises(rw.InputError, match="both be saved as"):
+    with pytest.raises(rw.InputError, match="'a' and 'A' would share a file"):
         rw.extract(images, roster, out)
 
 

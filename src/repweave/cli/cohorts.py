@@ -49,7 +49,7 @@ def nsd(
     workers: Workers = None,
 ) -> None:
     """Make a cohort from the Natural Scenes Dataset or Algonauts 2023."""
-    from repweave.io.importers import import_nsd, list_nsd_files
+    from repweave.io.nsd import import_nsd, list_nsd_files
 
     wanted: dict[str, Any] = {"subjects": subjects, "regions": regions, "images": images}
     wanted |= {"space": space, "betas": betas, "hemisphere": hemisphere}
@@ -98,7 +98,7 @@ def regions(
     workers: Workers = None,
 ) -> None:
     """Make a cohort from any study's betas and an atlas or masks."""
-    from repweave.io.importers import import_regions
+    from repweave.io.regions import import_regions
 
     imported = import_regions(
         betas,
@@ -155,21 +155,22 @@ def extract(
     """Save vision models' responses to a folder of images, ready for `run`."""
     from repweave.extraction import require_extra
     from repweave.extraction.images import ImageFolder
-    from repweave.extraction.roster import read_models
-    from repweave.extraction.settings import Settings
+    from repweave.extraction.roster import Settings, read_models
 
     require_extra()
     chosen = tuple(split_list(layers) or ())
     settings = Settings(chosen, depths, pool, untrained, seed, batch_size, workers, device, True)
     roster = read_models(name for text in models for name in split_list(text) or ())
-    folder = ImageFolder.find(images)
-    echo(f"Images: {len(folder.ids)}. Models: {len(roster)}.")
+    folder = ImageFolder(images, settings)
+    echo(f"Images: {len(folder.files)}. Models: {len(roster)}.")
     if others := folder.other_files:
         echo(f"Files passed over as not images: {len(others)}, such as {others[0].name!r}.")
 
-    from repweave.extraction.runner import extract_named  # slow, so after the quick checks
+    # These import torch, which is slow, so they come after the quick checks.
+    from repweave.extraction.jobs import plan_named
+    from repweave.extraction.runner import run_jobs
 
-    outcome = extract_named(folder, roster, out, settings)
+    outcome = run_jobs(plan_named(roster, settings), folder, out, settings)
     if len(outcome.members):
         echo(outcome.members[["name", "family", "units"]].to_string(index=False))
         echo(f"Members: {len(outcome.members)}, of which {outcome.reused} were already there.")

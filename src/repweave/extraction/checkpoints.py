@@ -1,7 +1,5 @@
 """Weights from a file or URL, read without running code, and all of them or none."""
 
-from __future__ import annotations
-
 import argparse
 import hashlib
 import pickle
@@ -17,7 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from repweave.errors import InputError
-from repweave.extraction.readout import CLASSIFIER_NAMES
+from repweave.extraction.network import CLASSIFIER_NAMES
 from repweave.extraction.roster import Model
 from repweave.wording import some
 

@@ -1,7 +1,5 @@
 """Models of Hugging Face transformers. Code that comes with a model is never run."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager

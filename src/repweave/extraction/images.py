@@ -4,16 +4,28 @@ from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Iterator
-from concurrent.futures import Executor
-from dataclasses import dataclass
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from PIL import Image, ImageOps
 
 from repweave.cohort.ids import as_id
+from repweave.devices import cores, in_threads
 from repweave.errors import InputError
+from repweave.extraction.roster import Settings
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from repweave.extraction.network import Batch, Preprocessing
+
+    Versions = dict[str, Tensor | Exception]  # of one image, by the key of each preprocessing
 
 FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "GIF", "WEBP", "AVIF", "PPM", "JPEG2000")
 SUFFIXES = {
@@ -26,22 +38,18 @@ BACKGROUND = (128, 128, 128)  # neither black nor white drawings vanish on it
 NAMED_AT_MOST = 10
 
 
-@dataclass(frozen=True)
 class ImageFolder:
-    ids: tuple[str, ...]
-    files: tuple[Path, ...]
-    other_files: tuple[Path, ...]
+    """A feed that decodes its images in threads, ahead of the models."""
 
-    @classmethod
-    def find(cls, folder: str | os.PathLike[str]) -> ImageFolder:
+    def __init__(self, folder: str | os.PathLike[str], settings: Settings) -> None:
         root = Path(folder).expanduser()
         if not root.is_dir():
             raise InputError(f"{root} is not a folder. Name the folder that holds the images.")
         images: dict[str, Path] = {}
-        others = []
+        self.other_files: list[Path] = []
         for file in _visible_files(root):
             if file.suffix.lower() not in SUFFIXES | UNREADABLE_SUFFIXES:
-                others.append(file)
+                self.other_files.append(file)
                 continue
             # Spelt as a cohort will spell it, or two images could pass for repeats of one.
             stimulus = as_id(os.fsencode(file.relative_to(root).with_suffix("").as_posix()))
@@ -52,23 +60,62 @@ class ImageFolder:
                 )
         if not images:
             raise InputError(f"{root} holds no images ({', '.join(sorted(SUFFIXES))}).")
-        return cls(tuple(images), tuple(images.values()), tuple(others))
+        self.stimuli: Sequence[str] = tuple(images)
+        self.files = tuple(images.values())
+        self._workers = settings.workers or cores()
+        # A CPU is fastest on batches small enough to stay in its cache.
+        usual = 64 if (settings.device or "").startswith("cuda") else min(4 * self._workers, 64)
+        self._batch_size = settings.batch_size or usual
+        self.n_batches = -(-len(images) // self._batch_size)
 
-    def digest(self, threads: Executor) -> str:
-        """A hash of every image's id and content."""
-        digest = hashlib.sha256()
-        for stimulus, content in zip(self.ids, threads.map(_content, self.files), strict=True):
-            digest.update(stimulus.encode() + b"\0" + content)
-        return digest.hexdigest()
+    def digest(self) -> str:
+        contents = in_threads(_content, self.files, self._workers)
+        named = (s.encode() + b"\0" + c for s, c in zip(self.stimuli, contents, strict=True))
+        return hashlib.sha256(b"".join(named)).hexdigest()
 
-    def check(self, threads: Executor) -> None:
+    def check(self) -> None:
         """Name the images that cannot be read, all at once."""
-        problems = list(filter(None, threads.map(_problem, self.files)))
-        if problems:
+        if problems := list(filter(None, in_threads(_problem, self.files, self._workers))):
             raise InputError(
                 f"{len(problems)} of {len(self.files)} images cannot be read. Save them again "
                 "as PNG or JPEG, or move them away:\n  " + "\n  ".join(problems[:NAMED_AT_MOST])
             )
+
+    def batches(self, preprocessings: Iterable[Preprocessing]) -> Iterator[Batch]:
+        """Each image is decoded once, and only a few batches exist at any time."""
+        distinct = {preprocessing.key: preprocessing for preprocessing in preprocessings}
+        files = iter(self.files)
+        ahead: deque[Future[Versions]] = deque()
+        window = 2 * max(self._batch_size, self._workers)
+        with ThreadPoolExecutor(self._workers) as threads:
+            for _ in range(self.n_batches):
+                for file in islice(files, window - len(ahead)):
+                    ahead.append(threads.submit(_prepare, file, distinct.values()))
+                size = min(self._batch_size, len(ahead))
+                yield partial(_stack, [ahead.popleft().result() for _ in range(size)])
+
+
+def _prepare(file: Path, preprocessings: Iterable[Preprocessing]) -> Versions:
+    image = decode(file)
+    prepared: Versions = {}
+    for preprocessing in preprocessings:
+        try:
+            prepared[preprocessing.key] = preprocessing.prepare(image)
+        except Exception as error:  # only the models that need this one fail
+            error.add_note(f"while preparing {file}")
+            prepared[preprocessing.key] = error
+    return prepared
+
+
+def _stack(images: list[Versions], preprocessing: Preprocessing) -> Tensor:
+    import torch
+
+    tensors = []
+    for image in images:
+        if isinstance(tensor := image[preprocessing.key], Exception):
+            raise tensor
+        tensors.append(tensor)
+    return torch.stack(tensors)
 
 
 def decode(file: Path) -> Image.Image:

@@ -1,11 +1,14 @@
-"""One job per model: what it will give, and how to load it when its turn comes."""
+"""One job per model: which layers it will give, and how to load it when its turn comes.
 
-from __future__ import annotations
+A named model belongs to a library, whose adapter is the module `from_LIBRARY`. An adapter has
+`NAME` and the functions `resolve`, `skeleton`, `build` and `preprocessing`.
+"""
 
 import hashlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
 from functools import partial
 from importlib import import_module
 from importlib.metadata import version
@@ -14,13 +17,15 @@ from types import ModuleType
 from typing import Any
 
 import torch
+from torch import nn
 
 from repweave.errors import InputError
 from repweave.extraction.checkpoints import backbone_weights
-from repweave.extraction.layers import FINAL, choose_layers
-from repweave.extraction.network import Network
-from repweave.extraction.roster import Model
-from repweave.extraction.settings import Settings
+from repweave.extraction.network import FINAL, Network
+from repweave.extraction.roster import Model, Settings
+
+CONTAINERS = (nn.Sequential, nn.ModuleList)
+LISTED_AT_MOST = 150
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,29 +36,33 @@ class Job:
     recipe: dict[str, Any] | None  # all that decides the features; None if that cannot be known
     load: Callable[[], Network]
     check: Callable[[], None] = lambda: None  # raises what bad input would make `load` raise
+    error: Exception | None = None  # why not even the model's description could be fetched
 
     def member(self, layer: str) -> str:
         return self.name if layer == FINAL else f"{self.name}@{layer}"
 
 
-def plan(models: Sequence[Model], settings: Settings) -> tuple[list[Job], dict[str, Exception]]:
-    """The jobs, and the models whose very description could not be fetched."""
+def plan_named(models: Sequence[Model], settings: Settings) -> list[Job]:
     models = [_resolved(model) for model in models]
     if settings.untrained:
         models += _controls(models)
-    jobs: list[Job] = []
-    failed: dict[str, Exception] = {}
-    for model in dict.fromkeys(models):
-        try:
-            layers = _layers(model, settings)
-        except InputError:
-            raise
-        except Exception as error:
-            failed[model.name] = error
-            continue
-        load, check = partial(_load, model, settings.seed), partial(_check, model)
-        jobs.append(Job(model.name, model.family, layers, _recipe(model, settings), load, check))
-    return jobs, failed
+    return [_job(model, settings) for model in dict.fromkeys(models)]
+
+
+def _job(model: Model, settings: Settings) -> Job:
+    load, check = partial(_load, model, settings.seed), partial(_check, model)
+    job = Job(model.name, model.family, (FINAL,), _recipe(model, settings), load, check)
+    layers = model.layers or settings.layers
+    if not (layers or settings.depths):
+        return job
+    try:
+        return replace(
+            job, layers=choose_layers(_skeleton(model), model.name, layers, settings.depths)
+        )
+    except InputError:
+        raise
+    except Exception as error:
+        return replace(job, layers=(), error=error)
 
 
 def _library(model: Model) -> ModuleType:
@@ -76,20 +85,13 @@ def _controls(models: Sequence[Model]) -> list[Model]:
     return [model for model in by_name.values() if model not in models]
 
 
-def _layers(model: Model, settings: Settings) -> tuple[str, ...]:
-    layers = model.layers or settings.layers
-    if not (layers or settings.depths):
-        return (FINAL,)
-    return choose_layers(_skeleton(model), model.name, layers, settings.depths)
-
-
 def _check(model: Model) -> None:
     if model.has_checkpoint and not model.is_url:
         with suppress(OSError):  # a hub out of reach is this model's failure alone, later on
             backbone_weights(_skeleton(model), model)
 
 
-def _skeleton(model: Model) -> torch.nn.Module:
+def _skeleton(model: Model) -> nn.Module:
     """The model with shapes but no values."""
     with torch.device("meta"):
         return _library(model).skeleton(model)  # type: ignore[no-any-return]
@@ -137,8 +139,78 @@ def _load(model: Model, seed: int) -> Network:
     return Network(module, preprocessing, about)
 
 
-def _open_branches(module: torch.nn.Module) -> None:
+def _open_branches(module: nn.Module) -> None:
     """timm starts each residual branch of a ResNet at zero, which would leave only shortcuts."""
     for part in module.modules():
-        if isinstance(part, torch.nn.BatchNorm2d):
+        if isinstance(part, nn.BatchNorm2d):
             part.reset_parameters()
+
+
+def choose_layers(
+    module: nn.Module, name: str, layers: Sequence[str], depths: int | None
+) -> tuple[str, ...]:
+    """Those named, or else blocks at evenly spaced depths."""
+    if not layers:
+        return _at_depths(module, name, depths or 1)
+    # Lists of layers are never called themselves, so they have no output.
+    valid = [FINAL] + [
+        layer
+        for layer, child in module.named_modules()
+        if layer and not isinstance(child, nn.ModuleList | nn.ModuleDict)
+    ]
+    for layer in layers:
+        if layer not in valid:
+            raise InputError(f"{name} has no layer {layer!r}. {_describe(valid, layer)}")
+    return tuple(dict.fromkeys(layers))
+
+
+def _describe(valid: list[str], wrong: str) -> str:
+    listed, dots = valid, max(layer.count(".") for layer in valid)
+    while len(listed) > LISTED_AT_MOST and dots:
+        listed = [layer for layer in valid if layer.count(".") < dots]
+        dots -= 1
+    inner = "" if listed is valid else f", and {len(valid) - len(listed)} layers inside these"
+    close = get_close_matches(wrong, valid, n=1)
+    hint = f"Did you mean {close[0]!r}? " if close else ""
+    return f"{hint}Its layers are: {', '.join(listed)}{inner}."
+
+
+def _at_depths(module: nn.Module, name: str, depths: int) -> tuple[str, ...]:
+    if depths == 1:
+        return (FINAL,)
+    blocks = list(_blocks(module)) or max(_activations(module), _landmarks(module), key=len)
+    if not blocks:
+        raise InputError(f"{name} has no sequence of blocks to take depths from. Name its layers.")
+    depths = min(depths, len(blocks))
+    return (*(blocks[step * len(blocks) // depths - 1] for step in range(1, depths)), FINAL)
+
+
+def _blocks(module: nn.Module, path: str = "") -> Iterator[str]:
+    """The repeated units of the trunk, such as residual blocks, but not their branches."""
+    for name, child in module.named_children():
+        if name in ("stem", "downsample", "head"):
+            continue
+        is_layered = any(p.ndim > 1 for part in child.children() for p in part.parameters())
+        if _is_stage(module) and is_layered and not _is_stage(child):
+            yield path + name
+        else:
+            yield from _blocks(child, f"{path}{name}.")
+
+
+def _is_stage(module: nn.Module) -> bool:
+    return isinstance(module, CONTAINERS) or type(module).__name__.endswith("Stage")
+
+
+def _landmarks(module: nn.Module) -> list[str]:
+    """Where timm says that the resolution changes."""
+    return [feature["module"] for feature in getattr(module, "feature_info", ())]
+
+
+def _activations(module: nn.Module) -> list[str]:
+    """The steps of a plain chain such as VGG."""
+    return [
+        name
+        for name, child in module.named_modules()
+        if type(child).__module__ == nn.ReLU.__module__
+        and isinstance(module.get_submodule(name.rpartition(".")[0]), CONTAINERS)
+    ]

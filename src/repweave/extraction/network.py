@@ -1,11 +1,10 @@
-"""A model ready to run: its module, its preprocessing, and the reading of its layers."""
+"""A model ready to run, and the way from its layers' outputs to one row of units per image."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
+from math import isqrt
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,9 +14,13 @@ from PIL.Image import Image
 from torch import Tensor, nn
 
 from repweave.errors import InputError
-from repweave.extraction import readout
-from repweave.extraction.layers import FINAL
-from repweave.extraction.pooling import Layout, pooled
+
+FINAL = "final"  # the last representation before the classifier
+CLASSIFIER_NAMES = {"fc", "head", "heads", "classifier"}
+
+# Given the pool: the final representation, and what it is. Called once the hooks are gone,
+# since it may run the model's head again.
+Final = Callable[[str], tuple[Tensor, str]]
 
 
 @dataclass(frozen=True)
@@ -29,10 +32,45 @@ class Preprocessing:
     finish: Callable[[Tensor], Tensor] = lambda batch: batch  # a batch, on the device
 
 
+Batch = Callable[[Preprocessing], Tensor]  # the same images, as each model wants them
+
+
 class Features(NamedTuple):
     values: NDArray[np.float32]  # images x units
     taken_from: str
     pooling: str
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What is known about the axes of a model's outputs."""
+
+    prefix_tokens: int | None = None  # class, distillation and register tokens; None if unstated
+    channels_last: bool = False
+    square: bool = False  # square images give square maps, which shows where space lies
+
+    def prefix_of(self, tokens: int) -> int:
+        """How many of these tokens are not patches."""
+        beyond_grid = tokens - isqrt(tokens) ** 2
+        if self.prefix_tokens is None:
+            if not self.square:
+                raise InputError(
+                    "its output has three axes, and the model does not say how many class tokens "
+                    "come first. If they are (image, token, unit), pass prefix_tokens; "
+                    "otherwise use the pool 'flatten'."
+                )
+            return beyond_grid
+        patches = max(tokens - self.prefix_tokens, 0)
+        if self.square and not beyond_grid and isqrt(patches) ** 2 != patches:
+            return 0  # a layer that runs before the class token is put in front
+        return self.prefix_tokens
+
+    def space_of(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        """The spatial axes of a feature map. One model can hold maps of both layouts."""
+        last = self.channels_last
+        if self.square and len(shape) == 4 and (shape[1] == shape[2]) != (shape[2] == shape[3]):
+            last = shape[1] == shape[2]
+        return tuple(range(1, len(shape) - 1) if last else range(2, len(shape)))
 
 
 @dataclass(frozen=True)
@@ -42,10 +80,6 @@ class Network:
     about: dict[str, Any] = field(default_factory=dict)  # recorded with its features
     prefix_tokens: int | None = None  # these two overrule what the module says
     channels_last: bool | None = None
-
-    @property
-    def nbytes(self) -> int:
-        return sum(parameter.nbytes for parameter in self.module.parameters())
 
     @property
     def device(self) -> torch.device:
@@ -74,7 +108,7 @@ class Network:
                 for layer in set(layers) - {FINAL}:
                     child = self.module.get_submodule(layer)
                     hooks.enter_context(child.register_forward_hook(partial(hook, layer)))
-                final = readout.run(self.module, inputs)
+                final = _run(self.module, inputs)
             if FINAL in layers:
                 keep(FINAL, *final(pool))
         for layer in set(layers) - set(found):
@@ -94,7 +128,7 @@ class Network:
 
 
 def _read(output: Any, images: int, pool: str, layout: Layout, taken_from: str) -> Features:
-    tensor = readout.first_tensor(output)
+    tensor = first_tensor(output)
     if tensor.shape[:1] != (images,):
         raise InputError(
             f"{images} images gave the shape {tuple(tensor.shape)}, whose first axis is not "
@@ -107,6 +141,34 @@ def _read(output: Any, images: int, pool: str, layout: Layout, taken_from: str) 
     return Features(array, taken_from, pooling)
 
 
+def pooled(output: Tensor, pool: str, layout: Layout) -> tuple[Tensor, str]:
+    """Images x units in float32, and what was done to get them.
+
+    The result is always a copy, because a later in-place operation may overwrite `output`.
+    """
+    output = output.float()
+    if output.ndim <= 2 or pool == "flatten":
+        how = "left to the model" if output.ndim <= 2 else "flattened"
+        return output.reshape(len(output), -1).clone(), how
+    if output.ndim > 3:
+        return output.mean(layout.space_of(output.shape)), "mean over space"
+    prefix = layout.prefix_of(output.shape[1])
+    if pool == "cls" and prefix:
+        return output[:, 0].clone(), "class token"
+    if prefix >= output.shape[1]:
+        raise InputError("its output holds class tokens only. Use the pool 'cls'.")
+    return output[:, prefix:].mean(1), f"mean over {output.shape[1] - prefix} patch tokens"
+
+
+def first_tensor(output: Any) -> Tensor:
+    """Layers that also return attention or state put their own output first."""
+    while isinstance(output, Mapping | tuple | list) and output:
+        output = next(iter(output.values() if isinstance(output, Mapping) else output))
+    if not isinstance(output, Tensor):
+        raise InputError(f"it gives a {type(output).__name__} where a tensor is needed.")
+    return output
+
+
 @contextmanager
 def _evaluating(module: nn.Module) -> Iterator[None]:
     """Switch off dropout and batch statistics, then put every part back as it was."""
@@ -117,3 +179,56 @@ def _evaluating(module: nn.Module) -> Iterator[None]:
     finally:
         for part, training in modes:
             part.training = training
+
+
+def _run(module: nn.Module, inputs: Tensor) -> Final:
+    """Run the whole model once."""
+    if type(module).__module__.startswith("timm.") and hasattr(module, "forward_head"):
+        return _run_timm(module, inputs)
+    return _run_plain(module, inputs)
+
+
+def _run_timm(module: Any, inputs: Tensor) -> Final:
+    trunk = module.forward_features(inputs)
+    module.forward_head(trunk)  # for layers named inside the head
+
+    def final(pool: str) -> tuple[Tensor, str]:
+        # A Transformer's head usually takes the class token, so its tokens are pooled by us.
+        # The head is left to trunks that end in several streams, or in class tokens alone.
+        has_tokens = isinstance(trunk, Tensor) and trunk.ndim == 3 and trunk.shape[1] > 2
+        head_averages = getattr(module, "global_pool", None) == "avg"
+        if pool == "flatten" or (has_tokens and not (head_averages and pool == "mean")):
+            return first_tensor(trunk), "output of the trunk"
+        return module.forward_head(trunk, pre_logits=True), "input of the classifier"
+
+    return final
+
+
+def _run_plain(module: nn.Module, inputs: Tensor) -> Final:
+    fed: list[Tensor] = []
+    name = _classifier(module)
+    if name is None:
+        output = module(inputs)
+    else:
+        classifier = module.get_submodule(name)
+        with classifier.register_forward_pre_hook(lambda _, args: fed.append(args[0])):
+            output = module(inputs)
+
+    def final(pool: str) -> tuple[Tensor, str]:
+        if fed:
+            return fed[-1], f"input of the classifier ({name})"
+        trunk = getattr(output, "last_hidden_state", None)  # a model of transformers
+        if trunk is None:
+            return first_tensor(output), "output of the model"
+        summary = getattr(output, "pooler_output", None)
+        if trunk.ndim == 4 and summary is not None and pool != "flatten":
+            return summary.flatten(1), "input of the classifier"
+        return trunk, "output of the trunk"
+
+    return final
+
+
+def _classifier(module: nn.Module) -> str | None:
+    """The last linear layer, if it is named as classifiers are."""
+    linear = [name for name, child in module.named_modules() if isinstance(child, nn.Linear)]
+    return linear[-1] if linear and linear[-1].partition(".")[0] in CLASSIFIER_NAMES else None

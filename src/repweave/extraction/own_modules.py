@@ -1,20 +1,21 @@
-"""Jobs for modules that the user built."""
-
-from __future__ import annotations
+"""Modules and data loaders that the user built."""
 
 import copy
-from collections.abc import Callable, Mapping
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import torch
 from PIL.Image import Image
 from torch import Tensor, nn
+from torch.utils.data import DataLoader, Dataset
 
 from repweave.errors import InputError
-from repweave.extraction.jobs import Job
-from repweave.extraction.layers import choose_layers
-from repweave.extraction.network import Network, Preprocessing
-from repweave.extraction.settings import Settings
+from repweave.extraction.jobs import Job, choose_layers
+from repweave.extraction.network import Batch, Network, Preprocessing, first_tensor
+from repweave.extraction.roster import Settings
 
 
 def plan_own(
@@ -24,6 +25,8 @@ def plan_own(
     prefix_tokens: int | None,
     channels_last: bool | None,
 ) -> list[Job]:
+    if not modules or not all(isinstance(module, nn.Module) for module in modules.values()):
+        raise InputError("A mapping of models must lead from names to torch modules.")
     if settings.untrained:
         raise InputError(
             "Only you know how your module starts out. Pass a freshly made one beside it: "
@@ -56,3 +59,41 @@ def _require_independent_images(name: str, module: nn.Module) -> None:
                 f"The layer {layer!r} of {name} keeps no running statistics, so each image's "
                 "features would depend on the other images in its batch."
             )
+
+
+class Loader:
+    """A feed of the user's own batches."""
+
+    def __init__(self, loader: Iterable[Any], stimuli: Sequence[str] | None) -> None:
+        self._loader, self.stimuli = loader, stimuli
+        try:
+            self.n_batches = len(loader) if isinstance(loader, Sized) else 0
+        except TypeError:  # a DataLoader on a stream
+            self.n_batches = 0
+
+    def digest(self) -> str:
+        return f"unknown-{uuid.uuid4()}"  # what a loader holds is known only by running it
+
+    def check(self) -> None:
+        loader = self._loader
+        if not isinstance(loader, DataLoader):
+            if isinstance(loader, Dataset) or hasattr(loader, "shape"):
+                raise InputError("Images must come in batches: wrap them in a torch DataLoader.")
+            return
+        sampler = getattr(loader.batch_sampler, "sampler", loader.sampler)
+        shuffles = "Random" in type(sampler).__name__ or getattr(sampler, "shuffle", False)
+        if shuffles or not loader.in_order:
+            raise InputError(
+                "The data loader shuffles, so no row could be matched to its stimulus. "
+                "Make it with shuffle=False."
+            )
+        if getattr(loader.batch_sampler, "drop_last", False):
+            raise InputError("The data loader can lose stimuli. Make it with drop_last=False.")
+
+    def batches(self, preprocessings: Iterable[Preprocessing]) -> Iterator[Batch]:
+        for batch in self._loader:
+            yield partial(_copy, first_tensor(batch))
+
+
+def _copy(batch: Tensor, preprocessing: Preprocessing) -> Tensor:
+    return batch.clone()  # a model may work on its input in place

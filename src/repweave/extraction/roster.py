@@ -1,4 +1,4 @@
-"""Which models were asked for: by name, as ARCHITECTURE=CHECKPOINT, or in a roster table."""
+"""What was asked for: which models, by name or in a roster table, and what to read from them."""
 
 from __future__ import annotations
 
@@ -10,10 +10,12 @@ from functools import cache
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from repweave.devices import check_device
 from repweave.errors import InputError
 from repweave.io.formats import SPREADSHEETS
 from repweave.io.tables import read_table
 
+POOLS = ("mean", "cls", "flatten")
 FAMILIES = Path(__file__).with_name("families.csv")
 UNTRAINED = "untrained"
 COLUMNS = (
@@ -29,6 +31,29 @@ FAMILY_PATTERNS = {
     r"(vit|deit3?)_\w+\.(augreg|fb)_in1k": "supervised Transformer",
     r"(resnet|vgg)\w+\.(tv2?|a[123]h?|gluon)_in1k": "supervised CNN",
 }
+
+
+@dataclass(frozen=True)
+class Settings:
+    layers: tuple[str, ...] = ()
+    depths: int | None = None
+    pool: str = "mean"
+    untrained: bool = False
+    seed: int = 0
+    batch_size: int | None = None
+    workers: int | None = None
+    device: str | None = None  # None: the CPU, or wherever a user's own module lies
+    progress: bool = False
+
+    def __post_init__(self) -> None:
+        if self.pool not in POOLS:
+            raise InputError(f"There is no pool {self.pool!r}. Choose from {', '.join(POOLS)}.")
+        if self.layers and self.depths:
+            raise InputError("Give either layers or depths, not both.")
+        for name in ("depths", "batch_size", "workers"):
+            if (value := getattr(self, name)) is not None and value < 1:
+                raise InputError(f"{name} must be at least 1, not {value}.")
+        check_device(self.device or "cpu")
 
 
 @dataclass(frozen=True)

@@ -1,29 +1,46 @@
 """Run the jobs that are not done yet, a memory-full of models at a time."""
 
-from __future__ import annotations
-
 import hashlib
 import traceback
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import pandas as pd
 import torch
 
-from repweave.devices import cores
+from repweave.devices import free_gpu_bytes, full_precision
 from repweave.errors import InputError
-from repweave.extraction import hardware
-from repweave.extraction.feeds import Feed, FolderFeed
-from repweave.extraction.images import ImageFolder
-from repweave.extraction.jobs import Job, plan
-from repweave.extraction.network import Network
-from repweave.extraction.roster import Model
-from repweave.extraction.settings import Settings
+from repweave.extraction.jobs import Job
+from repweave.extraction.network import Batch, Network, Preprocessing
+from repweave.extraction.roster import Settings
 from repweave.extraction.store import FeatureStore
 from repweave.progress import progress_bar
+
+# Models that are in memory together share one decoding of the images.
+WEIGHT_BYTES_ON_CPU = 2**29
+SHARE_OF_GPU_FOR_WEIGHTS = 0.25
+
+
+class Feed(Protocol):
+    """Where the stimuli come from."""
+
+    n_batches: int  # 0 if unknown
+
+    @property
+    def stimuli(self) -> Sequence[str] | None:
+        """The id of each row."""
+
+    def digest(self) -> str:
+        """A hash of every stimulus's id and content."""
+
+    def check(self) -> None:
+        """Refuse bad stimuli before any model is loaded."""
+
+    def batches(self, preprocessings: Iterable[Preprocessing]) -> Iterator[Batch]: ...
 
 
 @dataclass(frozen=True)
@@ -44,33 +61,19 @@ class Outcome:
         raise (InputError if is_input else RuntimeError)(message) from errors[0]
 
 
-def extract_named(
-    images: ImageFolder, models: Sequence[Model], out: Path, settings: Settings
-) -> Outcome:
-    jobs, failed = plan(models, settings)
-    outcome = run_jobs(jobs, folder_feed(images, settings), out, settings)
-    return replace(outcome, failed=failed | outcome.failed)
-
-
-def folder_feed(images: ImageFolder, settings: Settings) -> FolderFeed:
-    workers = settings.workers or cores()
-    usual = hardware.default_batch_size(settings.device or "cpu", workers)
-    return FolderFeed(images, settings.batch_size or usual, workers)
-
-
 def run_jobs(jobs: Sequence[Job], feed: Feed, out: Path, settings: Settings) -> Outcome:
-    store = FeatureStore(out, feed.digest, feed.stimuli, settings.pool)
+    store = FeatureStore(out, feed.digest(), feed.stimuli, settings.pool)
     store.claim(jobs)
     missing = {job: [layer for layer in job.layers if not store.holds(job, layer)] for job in jobs}
     reused = sum(len(job.layers) - len(layers) for job, layers in missing.items())
     waiting = deque(replace(job, layers=(*layers,)) for job, layers in missing.items() if layers)
-    failed: dict[str, Exception] = {}
+    failed = {job.name: job.error for job in jobs if job.error}
     again = [(job, job.member(layer)) for job in waiting for layer in job.layers]
     again = [(job, member) for job, member in again if store.has_file(member)]
     if waiting:
         feed.check()
     unchecked = set(waiting)
-    with hardware.computing(settings.workers):
+    with _computing(settings.workers):
         while waiting:
             networks = _load_some(waiting, settings, failed)
             # Before anything runs. Loading has just checked the first models.
@@ -89,7 +92,8 @@ def _load_some(
     waiting: deque[Job], settings: Settings, failed: dict[str, Exception]
 ) -> dict[Job, Network]:
     device = settings.device or "cpu"
-    room = hardware.weight_budget(device)
+    free = free_gpu_bytes(device)
+    room = WEIGHT_BYTES_ON_CPU if free is None else max(free * SHARE_OF_GPU_FOR_WEIGHTS, 1)
     networks = {}
     while waiting and room > 0:
         job = waiting.popleft()
@@ -99,7 +103,7 @@ def _load_some(
             networks[job] = replace(network, about=about)
             if job.recipe is not None:  # a user's own module is in memory anyway, and stays put
                 network.module.to(device)
-                room -= network.nbytes
+                room -= sum(parameter.nbytes for parameter in network.module.parameters())
         except Exception as error:
             networks.pop(job, None)
             failed[job.name] = _without_locals(error)
@@ -138,6 +142,17 @@ def _run_together(
             advance(1)
         if not staging.members:
             raise InputError("The data loader gave no images.")
+
+
+@contextmanager
+def _computing(workers: int | None) -> Iterator[None]:
+    threads = torch.get_num_threads()
+    torch.set_num_threads(workers or threads)
+    try:
+        with full_precision("cuda"):  # whatever the device: a user's module may lie on a GPU
+            yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def _describe(module: torch.nn.Module) -> dict[str, Any]:

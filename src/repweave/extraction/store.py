@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
-import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,37 +15,35 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from repweave import __version__
+from repweave.cohort.ids import plain
 from repweave.cohort.member import check_matrix
+from repweave.cohort.words import NOTHING
 from repweave.errors import InputError
 from repweave.extraction.jobs import Job
 from repweave.extraction.network import Features
-from repweave.io.tables import read_table, write_table
-from repweave.output import OutputFolder
+from repweave.io.tables import write_table
+from repweave.io.writing import MEMBERS, MODELS, STIMULI, CohortFolder, Row
 
 FORMAT_VERSION = 1  # raise it when the same recipe would give other features
-MEMBERS, STIMULI, RECORDS = "members.csv", "stimuli.csv", "provenance"
-LISTED = f"{RECORDS}/listed.csv"  # a copy of MEMBERS, which outlasts an interrupted run
+RECORDS = "provenance"
+NO_WEIGHTS = hashlib.sha256().hexdigest()
 
 
 class FeatureStore:
     def __init__(self, path: Path, images: str, stimuli: Sequence[str] | None, pool: str) -> None:
-        self._folder = OutputFolder(path)
+        self._folder = CohortFolder(path, MODELS)
         self._images, self._stimuli, self._pool = images, stimuli, pool
         self._outdated: list[str] = []
 
     def claim(self, jobs: Sequence[Job]) -> None:
         """Refuse now if these jobs could not be written, or would spoil what is there."""
         members = [job.member(layer) for job in jobs for layer in job.layers]
-        _require_distinct(members)
-        files = [file for member in members for file in _files(member)]
-        self._folder.check([MEMBERS, STIMULI, LISTED, *files])
-        if "subject" in self._table(MEMBERS):
-            raise InputError(
-                f"{self._folder.path / MEMBERS} lists members that another command wrote. Choose "
-                "another output folder; `repweave run` takes several tables."
-            )
+        advice = "List them in a roster, and tell them apart in its `name` column."
+        MODELS.refuse_shared_files(members, "models", advice)
+        files = [file for member in members for file in (_array(member), _record_file(member))]
+        self._folder.claim([STIMULI, *files])
         for record in sorted((self._folder.path / RECORDS).glob("*.json")):
-            array, name = _files(record.stem)
+            array = _array(record.stem)
             if self._record(record.stem).get("images_sha256", self._images) == self._images:
                 continue
             if array not in files and (self._folder.path / array).exists():
@@ -52,7 +51,7 @@ class FeatureStore:
                     f"{self._folder.path / array} was made from other images, and one folder "
                     "describes one set of them. Choose another output folder, or delete that file."
                 )
-            self._outdated += [array, name]
+            self._outdated += [array, _record_file(record.stem)]
 
     def holds(self, job: Job, layer: str) -> bool:
         """Whether this very member, from these very images, is there and whole."""
@@ -61,11 +60,11 @@ class FeatureStore:
         return (
             job.recipe is not None
             and all(record.get(key) == value for key, value in self._identity(job, layer).items())
-            and self._folder.holds(_files(member)[0])
+            and self._folder.holds(_array(member))
         )
 
     def has_file(self, member: str) -> bool:
-        return (self._folder.path / _files(member)[0]).exists()
+        return (self._folder.path / _array(member)).exists()
 
     @contextmanager
     def adding(self) -> Iterator[Staging]:
@@ -84,41 +83,31 @@ class FeatureStore:
                 record = {"member": job.member(layer), **self._identity(job, layer), **record}
                 record |= {"stimuli": array.rows, "units": array.units, "repweave": __version__}
                 text = json.dumps(record, indent=1, default=str)
-                (to / _files(job.member(layer))[1]).write_text(text + "\n")
+                (to / _record_file(job.member(layer))).write_text(text + "\n")
         self._outdated = []
 
     def finish(self, jobs: Sequence[Job]) -> tuple[pd.DataFrame, list[str]]:
         """Make the folder ready for analysis. Gives these jobs' rows, and who else is listed."""
-        rows = []
-        for job in jobs:
-            for layer in job.layers:
-                member = job.member(layer)
-                record = self._record(member)
-                rows.append(
-                    {"file": _files(member)[0], "name": member, "family": job.family}
-                    | ({} if self._stimuli is None else {"stimuli": STIMULI})
-                    | {"model": job.name, "layer": layer, "units": record["units"]}
-                )
-        table = pd.DataFrame(rows)
-        files = set(table["file"])
-        kept = [
-            dict(row) | {"units": record["units"]}
-            for _, row in self._table(LISTED).iterrows()
-            if row["file"] not in files
-            and (self._folder.path / row["file"]).exists()
-            and (record := self._record(Path(row["file"]).stem)).get("images_sha256")
-            == self._images
+        asked: list[Row] = [
+            {"file": _array(job.member(layer)), "name": job.member(layer), "family": job.family}
+            | ({} if self._stimuli is None else {"stimuli": STIMULI})
+            | {"model": job.name, "layer": layer}
+            for job in jobs
+            for layer in job.layers
         ]
+        files = {row["file"] for row in asked}
+        kept = [row for row in self._folder.earlier_members() if row["file"] not in files]
+        records = {row["file"]: self._record(Path(row["file"]).stem) for row in [*kept, *asked]}
+        kept = [row for row in kept if records[row["file"]].get("images_sha256") == self._images]
+        rows = [*kept, *asked]
+        networks = _networks(rows, [records[row["file"]]["weights_sha256"] for row in rows])
+        for row, network in zip(rows, networks, strict=True):
+            row.update(model=network, units=records[row["file"]]["units"])
         with self._folder.writing() as to:
-            (to / RECORDS).mkdir()
-            for name in (MEMBERS, LISTED):
-                write_table(pd.DataFrame([*kept, *rows]), to / name)
+            self._folder.list_members(to, rows)
             if self._stimuli is not None:
                 write_table(pd.DataFrame({"stimulus": list(self._stimuli)}), to / STIMULI)
-        return table, [row["name"] for row in kept]
-
-    def _table(self, name: str) -> pd.DataFrame:
-        return read_table(self._folder.path / name) if self._folder.holds(name) else pd.DataFrame()
+        return pd.DataFrame(asked), [row["name"] for row in kept]
 
     def _identity(self, job: Job, layer: str) -> dict[str, Any]:
         return {
@@ -130,7 +119,7 @@ class FeatureStore:
         }
 
     def _record(self, member: str) -> dict[str, Any]:
-        name = _files(member)[1]
+        name = _record_file(member)
         if not self._folder.holds(name):
             return {}
         return dict(json.loads((self._folder.path / name).read_text()))
@@ -148,7 +137,7 @@ class Staging:
             if (job, layer) not in self.members:
                 shape = max(self._expected_rows, len(values)), values.shape[1]
                 check_matrix(job.member(layer), shape, values.dtype)
-                array = GrowingArray(self._folder / _files(job.member(layer))[0], values.shape[1])
+                array = GrowingArray(self._folder / _array(job.member(layer)), values.shape[1])
                 record = {"taken_from": taken_from, "pooling": pooling, **about}
                 self.members[job, layer] = array, record
             self.members[job, layer][0].append(values)
@@ -180,18 +169,27 @@ class GrowingArray:
             stream.write(np.ascontiguousarray(values, "<f4").data)
 
 
-def _files(member: str) -> tuple[str, str]:
-    stem = re.sub(r"^\W|[^\w.@-]", "_", member)
-    return f"{stem}.npy", f"{RECORDS}/{stem}.json"
+def _array(member: str) -> str:
+    return f"{MODELS.file_name(member)}.npy"
 
 
-def _require_distinct(members: Sequence[str]) -> None:
-    seen = set()
-    for member in members:
-        file = _files(member)[0].casefold()  # macOS and Windows ignore case
-        if file in seen:
-            raise InputError(
-                f"Two different models would both be saved as {member!r}. "
-                "List them in a roster, and tell them apart in its `name` column."
-            )
-        seen.add(file)
+def _record_file(member: str) -> str:
+    return f"{RECORDS}/{MODELS.file_name(member)}.json"
+
+
+def _networks(rows: list[Row], digests: list[str]) -> list[str]:
+    """The `model` of each row: one label for each set of weights.
+
+    Names alone will not do. A network may have two, and a later command may reuse one.
+    """
+    names = [row["name"].removesuffix(f"@{row['layer']}") for row in rows]
+    weights = [
+        hashlib.sha256(name.encode()).hexdigest() if digest == NO_WEIGHTS else digest
+        for name, digest in zip(names, digests, strict=True)
+    ]
+    labels: dict[str, str] = {}
+    for name, digest in sorted(zip(names, weights, strict=True)):
+        labels.setdefault(digest, name)
+    # A members table reads "A" and "a" as one label, and "none" as no label.
+    uses = Counter(map(plain, [*labels.values(), *NOTHING]))
+    return [labels[w] if uses[plain(labels[w])] == 1 else f"{labels[w]}-{w[:8]}" for w in weights]

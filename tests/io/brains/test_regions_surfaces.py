@@ -7,7 +7,7 @@ from nibabel.cifti2 import BrainModelAxis, LabelAxis, ScalarAxis, SeriesAxis
 from nibabel.gifti import GiftiDataArray, GiftiImage, GiftiLabel, GiftiMetaData
 
 import repweave as rw
-from repweave.io.importers import scans
+from repweave.io import images
 
 # Both hemispheres have as many vertices, as on any template, so a mix-up raises no error.
 VERTICES = 40
@@ -26,7 +26,7 @@ DEEP = _rng.normal(size=(THALAMUS.sum(), 8)).astype(np.float32)
 @pytest.fixture(autouse=True)
 def _in_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(scans, "CIFTI_BLOCK_VALUES", 8 * 7)
+    monkeypatch.setattr(images, "CIFTI_BLOCK_VALUES", 8 * 7)
     for folder in ("betas", "atlas"):
         Path(folder).mkdir()
     Path("names.ctab").write_text("0 Unknown\n1 V1\n2 V2\n")

@@ -1,9 +1,9 @@
-"""One session's file: the wanted units, z-scored over all of its trials, and kept for next time."""
-
-from __future__ import annotations
+"""NSD's session files: the wanted units, z-scored over all trials, and kept for next time."""
 
 import hashlib
 import os
+import shutil
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,15 +15,17 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
+from repweave.devices import in_threads
 from repweave.errors import InputError
 from repweave.io.files import opening
-from repweave.io.importers.grids import Indices
-from repweave.io.importers.nsd.design import TRIALS
-from repweave.io.importers.scans import Values, open_scan
+from repweave.io.images import READERS, Indices, Values, open_scan
+from repweave.progress import progress_bar
 
+TRIALS = 750  # in a session
 INT16_SCALE = 300  # NSD stores percent signal change times this, except in fsaverage
 BLOCK_UNITS = 512  # so that a block in double precision stays in the processor's cache
 SLAB_UNITS = 8192
+READING_BYTES = 2 << 30  # for the sessions being read at one time
 CACHE_VERSION = 1
 
 
@@ -93,6 +95,48 @@ class SessionFile:
             return open_scan(self.path).read(self.units)
         with opening(self.path), h5py.File(self.path, "r") as file:
             return _read_hdf5(file["betas"], self.units)
+
+
+@dataclass(frozen=True, eq=False)
+class Side:
+    """One of a subject's series of files: a hemisphere, or the whole volume."""
+
+    files: list[SessionFile]
+    columns: dict[str, Indices]  # of each region, among the units that are read
+
+
+def keep_sessions(
+    files: list[SessionFile], cache: Path, workers: int | None, progress: bool
+) -> None:
+    shutil.rmtree(cache / "unfinished", ignore_errors=True)
+    (cache / "unfinished").mkdir(parents=True)
+    waiting = [file for file in files if not file.is_kept(cache)]
+    for file in waiting:
+        file.check()
+    largest = max((len(file.units) * TRIALS * 5 for file in waiting), default=1)
+    workers = max(1, min(workers or READERS, READING_BYTES // largest))
+    title = f"Reading {len(waiting)} of {len(files)} session files"
+    with progress_bar(title, len(waiting), show=progress) as advance:
+
+        def keep(file: SessionFile) -> None:
+            file.keep(cache)
+            advance(1)
+
+        in_threads(keep, waiting, workers)
+
+
+def assemble(sides: list[Side], rows: Indices, cache: Path) -> Iterator[tuple[str, Values]]:
+    """Each region, the left hemisphere first. `rows` says where each trial in turn belongs."""
+    for name in sides[0].columns:
+        edges = np.cumsum([0, *(len(side.columns[name]) for side in sides)])
+        responses = np.empty((len(rows), edges[-1]), np.float32)
+        for side, left, right in zip(sides, edges, edges[1:], strict=False):
+            done = 0
+            for file in side.files:
+                piece = np.load(cache / file.key, mmap_mode="r")[:, side.columns[name]]
+                responses[rows[done : done + len(piece)], left:right] = piece
+                done += len(piece)
+        yield name, responses
 
 
 def _read_hdf5(betas: Any, units: Indices) -> NDArray[Any]:

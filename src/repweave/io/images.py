@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import re
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
 from functools import partial
 from math import prod
 from pathlib import Path
@@ -12,25 +13,83 @@ from typing import Any
 import nibabel as nib
 import numpy as np
 from isal import igzip
-from nibabel.cifti2.cifti2_axes import BrainModelAxis, ScalarAxis
+from nibabel.cifti2.cifti2_axes import BrainModelAxis, LabelAxis, ScalarAxis
 from numpy.typing import NDArray
 
 from repweave.errors import InputError
 from repweave.io.files import opening
-from repweave.io.importers.grids import VOLUME, Grid, Indices, side_of
 from repweave.progress import Advance
 
+VOLUME = "volume"
+SURFACE = "surface"  # of a hemisphere that the file does not state; else "left" or "right"
 CORTICES = {
     "CortexLeft": "left",
     "CortexRight": "right",
     "CIFTI_STRUCTURE_CORTEX_LEFT": "left",
     "CIFTI_STRUCTURE_CORTEX_RIGHT": "right",
 }
+# The surer spelling comes first: lh.right.mgh is the left hemisphere's response to "right".
+SIDE_WORDS = [
+    re.compile(rf"(?<![A-Za-z0-9])(?:(?P<left>{left})|(?P<right>{right}))(?![A-Za-z0-9])")
+    for left, right in [("(?i:lh|hemi-l)", "(?i:rh|hemi-r)"), ("L|(?i:left)", "R|(?i:right)")]
+]
+SUFFIX = re.compile(
+    r"((\.(dscalar|dtseries|dlabel))?\.nii(\.gz)?|(\.(func|shape|time|label))?\.gii"
+    r"|\.mg[hz]|\.img|\.annot|\.label)$",
+    re.IGNORECASE,
+)
 MAX_MAP_VALUES = 1 << 29  # a whole head at 0.3 mm
 CIFTI_BLOCK_VALUES = 1 << 24
 READERS = 8  # files at a time, by default: beyond this the disk is the limit, not decompression
 
+Indices = NDArray[np.intp]
 Values = NDArray[np.float32]
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """A place is a vertex number, or a voxel's flat index with x running fastest."""
+
+    shape: tuple[int, ...]
+    affine: NDArray[np.float64] | None = None
+    placed: bool = False  # whether the header states the affine, which is otherwise a guess
+    stored: tuple[Indices, Indices] | None = None  # CIFTI: the places held, and their columns
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        return self.shape, self.placed, None if self.affine is None else self.affine.tobytes()
+
+    def stored_places(self) -> Indices:
+        return np.arange(self.size) if self.stored is None else self.stored[0]
+
+    def columns(self, places: Indices) -> Indices:
+        """Where in one of the file's maps these places are, leaving out those that it lacks."""
+        if self.stored is None:
+            return places
+        lookup = np.full(self.size, -1)
+        lookup[self.stored[0]] = self.stored[1]
+        columns = lookup[places]
+        return columns[columns >= 0]
+
+    def coincides(self, other: Grid) -> bool:
+        if self.affine is None or other.affine is None:
+            return self.shape == other.shape
+        # Headers hold affines in single precision, and tools round them differently.
+        return self.shape == other.shape and np.allclose(self.affine, other.affine, 0, 1e-3)
+
+    def __str__(self) -> str:
+        if self.affine is None:
+            return f"{self.size:,} vertices"
+        steps = np.linalg.norm(self.affine[:3, :3], axis=0)
+        return (
+            f"{' x '.join(map(str, self.shape))} voxels of "
+            f"{' x '.join(f'{step:.3g}' for step in steps)} mm, the first at "
+            f"({', '.join(f'{mm:g}' for mm in self.affine[:3, 3])})"
+        )
 
 
 @dataclass(frozen=True)
@@ -42,6 +101,7 @@ class Scan:
     grids: dict[str, Grid]
     fill: Callable[[Values, Indices, Advance], None]
     map_names: tuple[str, ...] = ()
+    label_names: dict[int, str] = field(default_factory=dict)  # of an atlas that holds its own
 
     def read(
         self, columns: Indices, out: Values | None = None, advance: Advance = lambda maps: None
@@ -79,6 +139,29 @@ def open_scan(path: Path) -> Scan:
         if isinstance(image, nib.AnalyzeImage | nib.MGHImage):  # NIfTI descends from Analyze
             return _open_stack(path, image)
     raise InputError(f"{path} is not a NIfTI, MGH, GIFTI or CIFTI file. Convert it to one.")
+
+
+def stem(path: Path) -> str:
+    return SUFFIX.sub("", path.name)
+
+
+def split_side(name: str) -> tuple[str | None, str]:
+    """The hemisphere in a name such as lh.V1 or sub-01_hemi-R_betas, and the name without it."""
+    for words in SIDE_WORDS:
+        matches = list(words.finditer(name))
+        if len({match.lastgroup for match in matches}) == 1:
+            before, after = name[: matches[0].start()], name[matches[0].end() :]
+            return matches[0].lastgroup, before[:-1] + after if before else after[1:]
+    return None, name
+
+
+def without_side(path: Path, parts: Collection[str]) -> str:
+    """The file's stem, which for a single surface is the same in both hemispheres."""
+    return split_side(stem(path))[1] if len(parts) == 1 and VOLUME not in parts else stem(path)
+
+
+def side_of(path: Path) -> str:
+    return split_side(path.name)[0] or split_side(path.parent.name)[0] or SURFACE
 
 
 def _open_stack(path: Path, image: Any) -> Scan:
@@ -147,7 +230,9 @@ def _open_cifti(path: Path, image: Any) -> Scan:
         grids[VOLUME] = Grid(tuple(brain.volume_shape), brain.affine, True, (places, columns))
     _check_length(path, image.dataobj)
     names = tuple(maps.name) if isinstance(maps, ScalarAxis) else ()
-    return Scan(path, len(maps), grids, partial(_fill_from_cifti, image.dataobj), names)
+    table = maps.label[0] if isinstance(maps, LabelAxis) else {}
+    labels = {int(key): name for key, (name, _) in table.items()}
+    return Scan(path, len(maps), grids, partial(_fill_from_cifti, image.dataobj), names, labels)
 
 
 def _fill_from_cifti(proxy: Any, out: Values, columns: Indices, advance: Advance) -> None:
@@ -167,7 +252,8 @@ def _open_gifti(path: Path, image: Any) -> Scan:
     part = CORTICES.get(structure) or side_of(path)
     n_maps = sum(array.shape[1] for array in arrays)
     grids = {part: Grid((len(arrays[0]),))}
-    return Scan(path, n_maps, grids, partial(_fill_from_gifti, path))
+    labels = {label.key: label.label or "" for label in image.labeltable.labels}
+    return Scan(path, n_maps, grids, partial(_fill_from_gifti, path), label_names=labels)
 
 
 def _fill_from_gifti(path: Path, out: Values, columns: Indices, advance: Advance) -> None:

@@ -1,28 +1,86 @@
-"""The folder that every importer leaves: members.csv, and a folder of arrays for each subject."""
+"""The folders that `regions`, `nsd` and `extract` write: arrays, and tables that list them.
 
-from __future__ import annotations
+Their layouts and file names are a released format, and a later command adds to what is there.
+"""
 
+import os
 import re
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from repweave.cohort.rows import Picks, merge_blocks
 from repweave.errors import InputError
-from repweave.io.importers.scans import Values
 from repweave.io.tables import read_table, write_table
 from repweave.output import OutputFolder
 from repweave.wording import counted, some
 
-MEMBERS = "members.csv"
-SUBJECTS = "subjects"
-NOTES = "notes.txt"
+MEMBERS, STIMULI, NOTES = "members.csv", "stimuli.csv", "notes.txt"
 MIN_UNITS = 2
+
+Row = dict[str, Any]  # of the members table
+
+
+@dataclass(frozen=True)
+class FolderFormat:
+    individual: str  # the column that only this format's members table has
+    tables: tuple[str, ...]  # the members table and its copies, of which the last is read back
+    unsafe: str  # the characters that are kept out of file names
+    longest_name: int | None = None
+
+    def file_name(self, name: str) -> str:
+        return re.sub(self.unsafe, "_", name)[: self.longest_name]
+
+    def refuse_shared_files(
+        self, names: Iterable[str], kind: str, advice: str = "Rename one."
+    ) -> None:
+        seen: dict[str, str] = {}
+        for name in names:
+            file = self.file_name(name).casefold()  # macOS and Windows ignore case
+            if file in seen:
+                raise InputError(
+                    f"The {kind} {seen[file]!r} and {name!r} would share a file. {advice}"
+                )
+            seen[file] = name
+
+
+BRAINS = FolderFormat("subject", (MEMBERS,), r"[^\w.+-]|^\.|\.$", 100)
+# Models arrive a few at a time, with no members.csv until the last. The copy outlasts that.
+MODELS = FolderFormat("model", (MEMBERS, "provenance/listed.csv"), r"^\W|[^\w.@-]")
+
+
+class CohortFolder(OutputFolder):
+    def __init__(self, path: str | os.PathLike[str], folder_format: FolderFormat) -> None:
+        super().__init__(path)
+        self._format, self.table = folder_format, self.path / MEMBERS
+
+    def claim(self, files: Iterable[str]) -> None:
+        """Refuse now if these files could not be written, or the cohort here is of another kind."""
+        self.check([*self._format.tables, *files])
+        if self.holds(MEMBERS) and self._format.individual not in read_table(self.table):
+            raise InputError(
+                f"{self.table} lists members that another command wrote. Choose another "
+                "output folder; `repweave run` takes several tables."
+            )
+
+    def earlier_members(self) -> list[Row]:
+        """Those that are listed, less any whose file the user has deleted."""
+        if not self.holds(name := self._format.tables[-1]):
+            return []
+        rows = read_table(self.path / name, expect=["file"]).iterrows()
+        return [dict(row) for _, row in rows if (self.path / row["file"]).exists()]
+
+    def list_members(self, staging: Path, rows: list[Row]) -> None:
+        for name in self._format.tables:
+            (staging / name).parent.mkdir(exist_ok=True)
+            write_table(pd.DataFrame(rows), staging / name)
 
 
 @dataclass(frozen=True)
@@ -42,26 +100,27 @@ class Subject:
     name: str
     source: str
     stimuli: pd.DataFrame | None  # a row for each trial: stimulus, and perhaps block
-    regions: Iterable[tuple[str, Values]]  # trials x units
+    regions: Iterable[tuple[str, NDArray[np.float32]]]  # trials x units
     notes: list[str] = field(default_factory=list)
 
 
 @dataclass
-class CohortWriter:
+class SubjectWriter:
+    folder: CohortFolder
     staging: Path
     keep_repeats: bool
-    members: list[dict[str, str]]
+    members: list[Row]
     notes: list[str] = field(default_factory=list)
 
     def add(self, subject: Subject) -> None:
-        folder = Path(SUBJECTS, _file_name(subject.name))
-        (self.staging / folder).mkdir(parents=True)
+        home = _home(subject.name)
+        (self.staging / home).mkdir(parents=True)
         stimuli, repeats = subject.stimuli, None
         if stimuli is not None and not self.keep_repeats and not stimuli["stimulus"].is_unique:
             repeats = Picks.by_id(list(stimuli["stimulus"]))
             stimuli = _one_row_each(stimuli)
         if stimuli is not None:
-            write_table(stimuli, self.staging / folder / "stimuli.csv")
+            write_table(stimuli, self.staging / home / STIMULI)
 
         sizes, dropped, empty = [], [], []
         for region, responses in subject.regions:
@@ -75,16 +134,16 @@ class CohortWriter:
             if not usable.all():
                 dropped.append(f"{region} ({(~usable).sum():,} of {len(usable):,})")
                 responses = responses.compress(usable, axis=1)
-            file = folder / f"{_file_name(region)}.npy"
+            file = f"{home}/{_array_file(region)}"
             np.save(self.staging / file, responses)
             sizes.append(responses.shape)
             self.members.append(
                 {
                     "name": f"{subject.name}_{region}",
-                    "file": file.as_posix(),
+                    "file": file,
                     "group": region,
                     "subject": subject.name,
-                    "stimuli": "" if stimuli is None else (folder / "stimuli.csv").as_posix(),
+                    "stimuli": "" if stimuli is None else f"{home}/{STIMULI}",
                 }
             )
         if not sizes:
@@ -104,46 +163,56 @@ class CohortWriter:
             notes.append(f"left out for having under {MIN_UNITS} usable units: {some(empty, 10)}.")
         notes = [f"{subject.name}: {note}" for note in notes]
         record = "\n".join([f"Source: {subject.source}", *notes, ""])
-        (self.staging / folder / NOTES).write_text(record, encoding="utf-8")
+        (self.staging / home / NOTES).write_text(record, encoding="utf-8")
         self.notes += notes
 
 
 @contextmanager
-def writing_cohort(
-    out: OutputFolder,
-    subjects: Iterable[str],
-    regions: Iterable[str],
+def adding_subjects(
+    out: str | os.PathLike[str],
+    subjects: list[str],
+    regions: Collection[str],
     *,
     keep_repeats: bool,
     source: str | None = None,
-) -> Iterator[CohortWriter]:
+) -> Iterator[SubjectWriter]:
     """Add these subjects to the folder's cohort all at once, in place of any of their names.
 
     With `source`, the subjects that stay must have come from the same one.
     """
-    subjects = list(subjects)
-    folders = [f"{SUBJECTS}/{name}" for name in _file_names(subjects, "subjects")]
-    files = ["stimuli.csv", NOTES, *(f"{name}.npy" for name in _file_names(regions, "regions"))]
-    with out.writing(replacing=[f"{folder}/*" for folder in folders]) as staging:
-        out.check([MEMBERS, *(f"{folder}/{file}" for folder in folders for file in files)])
-        rows = _earlier_members(out)
+    folder = CohortFolder(out, BRAINS)
+    files = [STIMULI, NOTES, *map(_array_file, regions)]
+    BRAINS.refuse_shared_files(subjects, "subjects")
+    BRAINS.refuse_shared_files(regions, "regions")
+    with folder.writing(replacing=[f"{_home(name)}/*" for name in subjects]) as staging:
+        folder.claim(f"{_home(name)}/{file}" for name in subjects for file in files)
+        rows = folder.earlier_members()
         earlier = dict.fromkeys(row["subject"] for row in rows)
-        _file_names([*earlier, *subjects], "subjects")
         others = [name for name in earlier if name not in subjects]
+        BRAINS.refuse_shared_files([*others, *subjects], "subjects")
         if source:
-            _refuse_other_sources(out, others, source)
-        writer = CohortWriter(staging, keep_repeats, [r for r in rows if r["subject"] in others])
+            _refuse_other_sources(folder, others, source)
+        kept = [row for row in rows if row["subject"] in others]
+        writer = SubjectWriter(folder, staging, keep_repeats, kept)
         yield writer
-        write_table(pd.DataFrame(writer.members), staging / MEMBERS)
+        folder.list_members(staging, writer.members)
     if again := [name for name in earlier if name in subjects]:
         writer.notes.append(f"Replaced the earlier import of {some(again, 10)}.")
     if others:
         writer.notes.append(f"The table also keeps the subjects imported earlier: {some(others)}.")
 
 
+def _home(subject: str) -> str:
+    return f"subjects/{BRAINS.file_name(subject)}"
+
+
+def _array_file(region: str) -> str:
+    return f"{BRAINS.file_name(region)}.npy"
+
+
 def _refuse_other_sources(out: OutputFolder, subjects: list[str], source: str) -> None:
     for subject in subjects:
-        notes = f"{SUBJECTS}/{_file_name(subject)}/{NOTES}"
+        notes = f"{_home(subject)}/{NOTES}"
         if out.holds(notes):
             theirs = (out.path / notes).read_text(encoding="utf-8").partition("\n")[0]
             if theirs != f"Source: {source}":
@@ -152,18 +221,6 @@ def _refuse_other_sources(out: OutputFolder, subjects: list[str], source: str) -
                     f"import is from {source}. So that one cohort does not mix the two, import "
                     "all of its subjects again or choose another output folder."
                 )
-
-
-def _earlier_members(out: OutputFolder) -> list[dict[str, str]]:
-    if not out.holds(MEMBERS):
-        return []
-    table = read_table(out.path / MEMBERS, expect=["file"])
-    if not table["file"].str.startswith(f"{SUBJECTS}/").all():
-        raise InputError(
-            f"{out.path / MEMBERS} lists members that another command wrote. Choose another "
-            "output folder; `repweave run` takes several tables."
-        )
-    return [dict(row) for _, row in table.iterrows() if (out.path / row["file"]).exists()]
 
 
 def _one_row_each(trials: pd.DataFrame) -> pd.DataFrame:
@@ -175,7 +232,7 @@ def _one_row_each(trials: pd.DataFrame) -> pd.DataFrame:
     return stimuli.assign(block="" if blocks is None else blocks)
 
 
-def _average(responses: Values, repeats: Picks) -> Values:
+def _average(responses: NDArray[np.float32], repeats: Picks) -> NDArray[np.float32]:
     means = np.empty((len(repeats), responses.shape[1]), np.float32)
     for row, trials in zip(means, np.split(repeats.rows, repeats.starts[1:]), strict=True):
         row[:] = responses[trials].mean(axis=0, dtype=np.float64)
@@ -190,17 +247,3 @@ def _summary(subject: Subject, sizes: list[tuple[int, ...]], *, averaged: bool) 
     ids = subject.stimuli["stimulus"]
     trials = f" from {len(ids):,} trials, {'averaged' if averaged else 'kept as rows'}"
     return f"{regions}, {ids.nunique():,} stimuli{'' if ids.is_unique else trials}."
-
-
-def _file_name(name: str) -> str:
-    return re.sub(r"[^\w.+-]|^\.|\.$", "_", name)[:100]
-
-
-def _file_names(names: Iterable[str], kind: str) -> list[str]:
-    """Refuses names that would share a file, here or on a disk that ignores case."""
-    seen: dict[str, str] = {}
-    for name in names:
-        other = seen.setdefault(_file_name(name).casefold(), name)
-        if other != name:
-            raise InputError(f"The {kind} {other!r} and {name!r} would share a file. Rename one.")
-    return [_file_name(name) for name in seen.values()]

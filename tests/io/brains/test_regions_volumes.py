@@ -342,3 +342,22 @@ def test_command_line():
     assert done.returncode == 0, done.stderr
     assert "s2: 3 regions" in done.stdout
     assert_planted()
+
+
+def test_the_folder_has_the_released_layout():
+    Path("labels.csv").write_text("index,name\n1,V1\n2,hMT+ (left).\n")
+    run("s1/betas.nii.gz", subject="Ann B", stimuli="stimuli.csv")
+    files = {file.as_posix() for file in Path("out").rglob("*") if file.is_file()}
+    own = ["V1.npy", "hMT+__left__.npy", "stimuli.csv", "notes.txt"]
+    assert files - {"out/.repweave/lock"} == {
+        *("out/members.csv", "out/.repweave/written.json"),
+        *(f"out/subjects/Ann_B/{name}" for name in own),
+    }
+    home = "subjects/Ann_B"
+    assert Path("out/members.csv").read_text().splitlines() == [
+        "name,file,group,subject,stimuli",
+        f"Ann B_V1,{home}/V1.npy,V1,Ann B,{home}/stimuli.csv",
+        f"Ann B_hMT+ (left).,{home}/hMT+__left__.npy,hMT+ (left).,Ann B,{home}/stimuli.csv",
+    ]
+    assert Path("out", home, "stimuli.csv").read_text().split() == ["stimulus", *IDS]
+    assert Path("out", home, "notes.txt").read_text().startswith("Source: s1/betas.nii.gz\n")

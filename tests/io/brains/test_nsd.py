@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 import repweave as rw
-from repweave.io.importers.nsd.sessions import SessionFile
+from repweave.io.nsd.sessions import SessionFile
 
 LAYOUTS = [
     ("func1pt8mm", ".hdf5"),
@@ -80,7 +80,7 @@ def test_all_forty_sessions_give_three_trials_of_each_shared_image(tmp_path, out
 
 @pytest.mark.parametrize("layout", [{"chunks": None}, {"chunks": (750, 1, 1, 1), "compression": 1}])
 def test_hdf5_files_that_were_saved_again_give_the_same(root, out, layout, monkeypatch):
-    monkeypatch.setattr("repweave.io.importers.nsd.sessions.SLAB_UNITS", 50)
+    monkeypatch.setattr("repweave.io.nsd.sessions.SLAB_UNITS", 50)
     mini.save_betas(mini.betas_file(root, 1, 2), mini.stored(1, "func1pt8mm", "", 2), **layout)
     _, arrays = members(rw.import_nsd(root, out))
     assert_close(arrays["subj01_V4"], mini.expected(1, "func1pt8mm", "prf-visualrois", 7)[1])

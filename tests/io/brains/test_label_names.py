@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 from repweave import InputError
-from repweave.io.importers.label_names import read_label_names
+from repweave.io.atlases import read_label_names
 
 NAMES = {1: "V1", 2: "Area 17", 12: "hMT+"}
 
