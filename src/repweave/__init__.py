@@ -29,7 +29,7 @@ __all__ = list(_HOMES)
 
 def __getattr__(name: str) -> Any:
     if name == "figures":
-        return import_module("repweave.report.figures")
+        return import_module("repweave.figures")
     if name in _HOMES:
         return getattr(import_module(f"repweave.{_HOMES[name]}"), name)
     raise AttributeError(f"module 'repweave' has no attribute {name!r}")

@@ -15,7 +15,7 @@ def report_files(results: Results | None = None) -> list[str]:
 
 def write_report(results: Results, folder: Path) -> None:
     """Write the page and the figures into a folder that nobody else writes to."""
-    from repweave.report import figures
+    from repweave import figures
     from repweave.report.page import render_page
 
     (folder / "figures").mkdir(parents=True, exist_ok=True)
@@ -30,7 +30,7 @@ def write_report(results: Results, folder: Path) -> None:
 
 def summary_html(results: Results) -> str:
     """The verdict, the fused map and the table of methods, to be shown inside a notebook."""
-    from repweave.report.figures import fused_map
+    from repweave.figures import fused_map
     from repweave.report.page import render_summary
 
     return render_summary(results, fused_map(results).to_bytes("svg"))  # type: ignore[attr-defined]

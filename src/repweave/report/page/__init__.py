@@ -7,11 +7,11 @@ from importlib.resources import files
 import jinja2
 from markupsafe import Markup
 
+from repweave.plotting.symbols import group_symbols
 from repweave.report import wording
 from repweave.report.page import tables
 from repweave.report.page.explorer import explorer_data
 from repweave.report.page.manuscript import command, manuscript
-from repweave.report.symbols import group_symbols
 from repweave.results import Results
 from repweave.wording import number, p_value
 
@@ -25,7 +25,7 @@ def render_page(results: Results, figures: dict[str, dict[str, bytes]]) -> str:
         study=results,
         data=results.dataset,
         figures=figures,
-        symbols=group_symbols(results),
+        symbols=group_symbols(results.dataset["group"].to_numpy()),
         explorer=explorer_data(results),
         manuscript=manuscript(results),
         command=command(results),

@@ -8,9 +8,9 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from repweave.analysis.matrices import encode, same_subject
-from repweave.report.figures.keys import shades
-from repweave.report.figures.style import fitted, journal_style, wrapped
-from repweave.report.symbols import group_symbols
+from repweave.plotting.layout import RAMP, journal_style
+from repweave.plotting.symbols import group_symbols
+from repweave.plotting.text import fitted, wrapped
 from repweave.report.wording import method_title
 from repweave.results import Results
 from repweave.wording import number, p_value
@@ -21,7 +21,7 @@ _LABEL_WIDTH, _LABEL_SIZE = 74, 11  # beside the page's heatmap
 
 @journal_style()
 def explorer_data(results: Results) -> dict[str, Any]:
-    data, symbols = results.dataset, group_symbols(results)
+    data, symbols = results.dataset, group_symbols(results.dataset["group"].to_numpy())
     groups, subjects = list(symbols), encode(data["subject"].to_numpy())
     methods = data["method"].to_numpy().tolist()
     labels = fitted(groups, _LABEL_WIDTH, _LABEL_SIZE)
@@ -36,7 +36,7 @@ def explorer_data(results: Results) -> dict[str, Any]:
             for name, one in symbols.items()
         ],
         "leafOrder": data["leaf_order"].to_numpy().tolist(),
-        "ramp": shades(np.linspace(0, 1, 256))[:, :3].ravel().tolist(),
+        "ramp": RAMP(np.linspace(0, 1, 256), bytes=True)[:, :3].ravel().tolist(),
         "recommended": methods.index(results.recommended),
         "methods": [_method(results, name) for name in methods],
     }

@@ -1,9 +1,8 @@
 """The colour and the shape that stand for a group, in every figure and on the page."""
 
+from collections.abc import Iterable
 from math import cos, pi, sin
 from typing import NamedTuple
-
-from repweave.results import Results
 
 Outline = tuple[tuple[float, float], ...]
 
@@ -49,9 +48,9 @@ class Symbol(NamedTuple):
         return " ".join(f"{x:zg},{-y:zg}" for x, y in self.outline)
 
 
-def group_symbols(results: Results) -> dict[str, Symbol]:
+def group_symbols(groups: Iterable[str]) -> dict[str, Symbol]:
     """By group, in order of first appearance."""
     return {
         group: Symbol(_COLOURS[i % len(_COLOURS)], _SHAPES[i % len(_SHAPES)])
-        for i, group in enumerate(results.dataset["group_a"].to_numpy().tolist())
+        for i, group in enumerate(dict.fromkeys(map(str, groups)))
     }

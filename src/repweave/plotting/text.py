@@ -1,70 +1,20 @@
-"""Type and file settings that journals ask for, in force only while we draw or save."""
+"""Users' names as labels: in a font that has them, measured, shortened and thinned out."""
 
-import io
 import re
-import threading
-import warnings
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from functools import cache, lru_cache
 from os.path import commonprefix
-from typing import Any
 
-import matplotlib as mpl
-from matplotlib.figure import Figure
+import numpy as np
 from matplotlib.font_manager import FontProperties, fontManager
 from matplotlib.textpath import text_to_path
+from numpy.typing import ArrayLike
 
-COLUMN, COLUMN_AND_A_HALF, PAGE = 252.0, 385.0, 518.0  # 89, 136 and 183 mm, in points
-INK, MUTED, RULE = "#1c2430", "#5b6470", "#c9ced6"
-
-_FACES = ["Arial", "Liberation Sans", "DejaVu Sans"]  # the last comes with matplotlib
+FACES = ["Arial", "Liberation Sans", "DejaVu Sans"]  # the last comes with matplotlib
 _OTHER_SCRIPTS = [
     *("Arial Unicode MS", "Noto Sans CJK JP", "Noto Sans CJK SC", "Microsoft YaHei"),
     *("Malgun Gothic", "Nirmala UI", "WenQuanYi Micro Hei", "Droid Sans Fallback"),
 ]
-_SETTINGS: dict[Any, Any] = {
-    **{name: value for name, value in mpl.rcParamsDefault.items() if "backend" not in name},
-    "font.sans-serif": ["Helvetica", *_FACES],
-    "pdf.fonttype": 42,
-    "ps.fonttype": 42,
-    "svg.fonttype": "none",
-    "svg.hashsalt": "repweave",
-    "savefig.dpi": 300,
-    "text.hinting": "no_hinting",
-}
-_UNDATED: dict[str, dict[str, Any]] = {
-    "svg": {"metadata": {"Date": None}},
-    "pdf": {"metadata": {"CreationDate": None}},
-    "png": {"pil_kwargs": {"compress_level": 1}},
-}
-_SETTINGS_LOCK = threading.RLock()
-
-
-@contextmanager
-def journal_style() -> Iterator[None]:
-    """matplotlib takes these settings only from its globals, so they are put back afterwards."""
-    with _SETTINGS_LOCK, mpl.rc_context(), warnings.catch_warnings():
-        mpl.rcParams.update({k: v for k, v in _SETTINGS.items() if mpl.rcParams[k] != v})
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        yield
-
-
-class JournalFigure(Figure):
-    """A figure that saves with editable text, and shows itself in a notebook without pyplot."""
-
-    def savefig(self, *args: Any, **kwargs: Any) -> None:
-        with journal_style():
-            super().savefig(*args, **kwargs)
-
-    def to_bytes(self, kind: str) -> bytes:
-        """The same figure always gives the same bytes."""
-        stream = io.BytesIO()
-        self.savefig(stream, format=kind, **_UNDATED[kind])
-        return stream.getvalue()
-
-    def _repr_svg_(self) -> str:
-        return self.to_bytes("svg").decode()
 
 
 def font(text: str, size: float, bold: bool = False) -> FontProperties:
@@ -78,7 +28,7 @@ def font(text: str, size: float, bold: bool = False) -> FontProperties:
 @cache
 def _installed_faces() -> list[str]:
     installed = {entry.name for entry in fontManager.ttflist}
-    return [name for name in [*_FACES, *_OTHER_SCRIPTS] if name in installed]
+    return [name for name in [*FACES, *_OTHER_SCRIPTS] if name in installed]
 
 
 @lru_cache(maxsize=4096)
@@ -116,6 +66,16 @@ def wrapped(names: Iterable[str], width: float, size: float) -> dict[str, list[s
         lines = [line.rstrip() for line in lines]
         labels[name] = lines if 1 < len(lines) <= 3 and widest(lines, size) <= width else [label]
     return labels
+
+
+def spaced(positions: ArrayLike, gap: ArrayLike, priorities: ArrayLike = 0) -> list[int]:
+    """Which labels along a line to keep, by priority and then in order, to stay that far apart."""
+    places, gaps, ranks = np.broadcast_arrays(positions, gap, priorities)
+    kept: list[int] = []
+    for i in np.argsort(-ranks, kind="stable"):
+        if (np.abs(places[kept] - places[i]) >= (gaps[kept] + gaps[i]) / 2 - 1e-6).all():
+            kept.append(int(i))
+    return sorted(kept)
 
 
 def _one_line(name: str) -> str:
