@@ -115,7 +115,7 @@ class Box(NamedTuple):
 def room(ax: Axes) -> Floats:
     """The width and height of the axes' place, in points."""
     place = _Locator(ax).place.transformed(ax.figure.transSubfigure)
-    return np.array([place.width, place.height]) * (72 / float(ax.figure.dpi))
+    return np.array([72 * length / ax.figure.dpi for length in place.size])
 
 
 class Layout:
