@@ -9,8 +9,8 @@ import repweave as rw
 from benchmarks import peers
 from benchmarks.measuring import header, repweave, row, write_members
 from benchmarks.paper_size import beside_peers
-from repweave.engine.costs import stage_seconds
-from repweave.engine.steps import stages
+from repweave.engine.choice import stage_seconds
+from repweave.engine.plan import Grid, stages
 from repweave.metrics import DEFAULT_METRICS, METRICS, Rows
 
 WIDTHS = [384, 512, 768, 768, 2048, 4096]
@@ -64,7 +64,7 @@ def extrapolate(usage):
     """Scale the measured time by the engine's own count of operations."""
     every_stage = stages([METRICS[name] for name in DEFAULT_METRICS], Rows(50_000), chance=False)
     measured, roster = (
-        sum(stage_seconds(s, each) for s in every_stage) for each in (WIDTHS, ROSTER)
+        sum(stage_seconds(s, Grid(each)) for s in every_stage) for each in (WIDTHS, ROSTER)
     )
     print(f"\n35 models, extrapolated: {usage.seconds * roster / measured / 60:.0f} minutes.")
 

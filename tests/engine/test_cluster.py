@@ -9,6 +9,7 @@ from collections import Counter
 import numpy as np
 import pytest
 from processes import repweave, write_cohort
+from spies import make_spy, spied_members
 
 import repweave as rw
 from repweave.engine import cluster
@@ -40,6 +41,13 @@ def test_scores_equal_local_ones_and_nothing_travels_twice(client, cohort, monke
     logs = client.run(lambda dask_worker: list(dask_worker.transfer_incoming_log))
     received = Counter((at, key) for at, log in logs.items() for e in log for key in e["keys"])
     assert set(received.values()) == {1}
+
+
+def test_no_pair_is_computed_but_sources_against_targets(client, tmp_path):
+    spy, targets = make_spy(tmp_path, directed=True), spied_members(2, 3, 4)
+    rw.compare(spied_members(7, 8), spy, targets=targets, chance=True, scheduler=client)
+    assert spy.scored() == {(p, q): 21 for p in (7, 8) for q in (2, 3, 4)}
+    assert spy.prepared() == {7: 1, 8: 1, 2: 21, 3: 21, 4: 21}
 
 
 def test_a_worker_killed_in_mid_run_changes_nothing(client, cohort, tmp_path):

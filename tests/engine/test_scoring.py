@@ -1,15 +1,25 @@
 import subprocess
 import sys
 from dataclasses import dataclass
+from typing import get_type_hints
 
 import formulas
 import numpy as np
+import psutil
 import pytest
 from formulas import related_pair
 from threadpoolctl import threadpool_info
 
 import repweave as rw
-from repweave.engine import choose_metrics, costs, estimate, pools, score_pairs
+from repweave.engine import (
+    Execution,
+    ExecutionOptions,
+    choose_metrics,
+    estimate,
+    plan,
+    score_pairs,
+    workers,
+)
 from repweave.metrics import METRICS, MutualKNN, Procrustes
 
 
@@ -36,7 +46,7 @@ def test_canonical_metrics_join_only_with_twice_as_many_stimuli_as_units():
 def test_tiles_and_workers_change_no_score(cohort, monkeypatch):
     metrics = choose_metrics(None, cohort)[0]
     whole = score_pairs(cohort, metrics, chance=True)
-    monkeypatch.setattr(pools, "local_budget", lambda workers: costs.Budget(6e4, 1))
+    monkeypatch.setattr(workers, "local_budget", lambda _: plan.Budget(6e4, 1))
     tiled = score_pairs(cohort, metrics, chance=True)
     np.testing.assert_allclose(tiled["corrected"], whole["corrected"], atol=1e-6)
     np.testing.assert_allclose(rw.compare(cohort, workers=5), whole["score"], atol=1e-6)
@@ -113,6 +123,17 @@ def test_bad_requests_are_explained(members, options, message):
         rw.compare(members, **options)
 
 
+def test_a_member_of_a_kind_that_the_metric_does_not_take_is_refused():
+    members = dict(zip(["brain", "ratings"], related_pair(40, 5, 40), strict=True))
+    cohort = rw.Cohort(members, columns={"kind": ["responses", "rdm"]})
+    with pytest.raises(rw.InputError, match="cka cannot score ratings: its kind is rdm"):
+        choose_metrics("cka", cohort)
+
+
+def test_execution_options_are_the_fields_of_execution():
+    assert get_type_hints(ExecutionOptions) == get_type_hints(Execution)
+
+
 def test_chance_of_one_is_an_error():
     whitened = rw.Cohort([np.eye(40), np.eye(40)[::-1]], rows="stimuli")
     with pytest.raises(rw.InputError, match="even when their rows are shuffled"):
@@ -121,8 +142,8 @@ def test_chance_of_one_is_an_error():
 
 @pytest.mark.parametrize(("total", "job"), [(1000, "10 members"), (1e5, r"rsa on sub01_.*units.")])
 def test_what_cannot_fit_memory_is_refused_with_its_size(cohort, monkeypatch, total, job):
-    memory = costs.psutil.virtual_memory()._replace(total=total)
-    monkeypatch.setattr(costs.psutil, "virtual_memory", lambda: memory)
+    memory = psutil.virtual_memory()._replace(total=total)
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: memory)
     with pytest.raises(rw.InputError, match=rf"{job} would need about .* GiB"):
         estimate(cohort, [METRICS["rsa"]], chance=False)
 

@@ -1,9 +1,9 @@
-"""The one driver that scores all pairs of a cohort: on threads, a GPU or a cluster."""
+"""The one driver that scores sources against targets: on threads, a GPU or a cluster."""
 
-from repweave.engine.choice import FEWEST_STIMULI, Metrics, choose_metrics, rows_of
-from repweave.engine.costs import Estimate, estimate
-from repweave.engine.execution import Execution, ExecutionOptions
-from repweave.engine.scoring import compare, score_pairs
+from repweave.engine.choice import FEWEST_STIMULI, Estimate, Metrics, choose_metrics, estimate
+from repweave.engine.plan import rows_of
+from repweave.engine.scoring import compare, member_coords, score_pairs
+from repweave.engine.workers import Execution, ExecutionOptions
 
 __all__ = [
     "FEWEST_STIMULI",
@@ -14,6 +14,7 @@ __all__ = [
     "choose_metrics",
     "compare",
     "estimate",
+    "member_coords",
     "rows_of",
     "score_pairs",
 ]

@@ -1,18 +1,22 @@
-"""Which metrics a cohort gets, and the checks that come before any work."""
+"""Before any work: which metrics a cohort gets, whether they can score it, and at what cost."""
 
-from __future__ import annotations
-
+import math
 from collections import Counter
-from collections.abc import Callable, Iterable
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import psutil
 
 from repweave.cohort import Cohort
+from repweave.devices import cores
+from repweave.engine.plan import GIB, Grid, Stage, local_budget, rows_of, stages
 from repweave.errors import InputError
-from repweave.metrics import DEFAULT_METRICS, METRICS, FunctionMetric, Metric, Rows
+from repweave.metrics import DEFAULT_METRICS, METRICS, FunctionMetric, Metric
 from repweave.metrics.registry import original, with_settings_in_name
 from repweave.wording import listed
 
 FEWEST_STIMULI = 30
+SAMPLED_WIDTHS = 100
 
 OneMetric: TypeAlias = str | Metric | Callable[[Any, Any], float]
 Metrics: TypeAlias = OneMetric | Iterable[OneMetric] | None
@@ -41,13 +45,6 @@ def choose_metrics(metrics: Metrics, cohort: Cohort) -> tuple[tuple[Metric, ...]
         except InputError as error:
             raise InputError(f"{metric.name} cannot score {widest.name}: {error}.") from error
     return tuple(chosen), left_out
-
-
-def rows_of(cohort: Cohort) -> Rows:
-    blocks = None if cohort.blocks is None else tuple(cohort.blocks.tolist())
-    if blocks and len(set(blocks)) == len(blocks):  # blocks of one row tie nothing together
-        blocks = None
-    return Rows(cohort.n_stimuli, cohort.rows == "time", blocks)
 
 
 def _check_size(cohort: Cohort) -> None:
@@ -96,3 +93,65 @@ def _one(metric: OneMetric) -> Metric:
         f"{metric!r} is not a metric. Choose from {', '.join(METRICS)}, or in Python pass a "
         "function or an instance of a Metric subclass."
     )
+
+
+class Estimate(NamedTuple):
+    seconds: float
+    memory_bytes: float
+
+
+def estimate(
+    cohort: Cohort,
+    metrics: Sequence[Metric],
+    chance: bool,
+    *,
+    sources: Iterable[int] | None = None,
+    targets: Iterable[int] | None = None,
+) -> Estimate:
+    """What `score_pairs` should take on this machine. Refuses what cannot fit its memory."""
+    grid = Grid([member.units for member in cohort.members], sources, targets)
+    widths, members = grid.widths, sorted({*grid.sources, *grid.targets})
+    results = 8 * math.prod(grid.shape) * (12 * len(metrics) + 30)  # the scores and their analysis
+    _refuse_above_memory(results, f"The scores of {len(members):,} members", "members or metrics")
+
+    widest = max(members, key=widths.__getitem__)
+    size = f"{cohort.names[widest]} ({cohort.n_stimuli:,} stimuli x {widths[widest]:,} units)"
+    seconds, memory, budget = 0.0, 0.0, local_budget(cores())
+    for stage in stages(metrics, rows_of(cohort), chance):
+        seconds += stage_seconds(stage, grid)
+        held = {i: grid.stage_for(i, stage).held_bytes(widths[i]) for i in members}
+        source = max(grid.sources, key=held.__getitem__)
+        least = held[source] + max((held[i] for i in grid.targets if i != source), default=0)
+        scratch = stage.scratch_bytes(widths[widest])
+        fewer = "stimuli or units, or leave this metric out"
+        _refuse_above_memory(least + scratch, f"{stage.lead.name} on {size}", fewer)
+        at_once = min(sum(held.values()), max(budget.held, least))
+        memory = max(memory, at_once + max(scratch, min(cores() * scratch, budget.scratch)))
+    return Estimate(seconds / cores(), max(memory, results) + 0.3 * GIB)
+
+
+def stage_seconds(stage: Stage, grid: Grid) -> float:
+    """The time of one stage on one core."""
+    members = {*grid.sources, *grid.targets}
+    preparing = sum(grid.stage_for(i, stage).prepare_seconds(grid.widths[i]) for i in members)
+    sources, targets = ([grid.widths[i] for i in side] for side in (grid.sources, grid.targets))
+    pairs = math.prod(grid.shape) - (shared := len(grid.on_both_sides))
+    if not stage.lead.one_way:
+        pairs -= math.comb(shared, 2)
+    sources = _sample(sources)
+    if not stage.lead.shares_targets:  # otherwise a row is not the sum of its pairs
+        targets = _sample(targets)
+    sampled = sum(stage.row_seconds(p, targets) for p in sources)
+    return preparing + sampled * pairs / (len(sources) * len(targets))
+
+
+def _sample(widths: list[int]) -> list[int]:
+    return sorted(widths)[:: max(1, len(widths) // SAMPLED_WIDTHS)]
+
+
+def _refuse_above_memory(needed: float, job: str, what: str) -> None:
+    if needed > (total := psutil.virtual_memory().total):
+        raise InputError(
+            f"{job} would need about {needed / GIB:,.0f} GiB, and this machine has "
+            f"{total / GIB:,.0f} GiB. Use fewer {what}."
+        )

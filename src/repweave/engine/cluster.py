@@ -1,7 +1,5 @@
 """Workers of a Dask cluster. We only ever connect to its scheduler, and open no port."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
@@ -13,11 +11,8 @@ from numpy.typing import NDArray
 
 from repweave.cohort import Member
 from repweave.devices import check_device, full_precision
-from repweave.engine.costs import GIB, Budget
-from repweave.engine.execution import Execution
-from repweave.engine.plan import Tile
-from repweave.engine.pools import Pool, WorkLostError
-from repweave.engine.steps import Stage, prepare, score_row
+from repweave.engine.plan import GIB, Budget, Stage, Tile
+from repweave.engine.workers import Execution, Pool, WorkLostError, prepare, score_row
 from repweave.errors import InputError
 
 try:
@@ -45,9 +40,9 @@ class Cluster:
         tasks = [task for tile in tiles for task in tile.tasks]
         return [Tile.of(tasks, max(tile.widest for tile in tiles))] if tiles else []
 
-    def prepare(self, stage: Stage, members: Sequence[Member]) -> Iterator[tuple[int, Any]]:
+    def prepare(self, members: Sequence[tuple[Stage, Member]]) -> Iterator[tuple[int, Any]]:
         with _losses():
-            calls = [[stage, self.device, member.name, self._send(member)] for member in members]
+            calls = [[stage, self.device, each.name, self._send(each)] for stage, each in members]
             return enumerate(self._map(prepare, calls))
 
     def score(

@@ -1,9 +1,11 @@
 """Fill in every missing score: plan the tiles, hand them to workers, keep what comes back."""
 
-from __future__ import annotations
-
-from collections.abc import Sequence
+import hashlib
+import os
+import uuid
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,65 +13,69 @@ from numpy.typing import NDArray
 
 from repweave.cohort import Cohort
 from repweave.cohort.member import side_by_side
-from repweave.engine.cache import Cache
-from repweave.engine.choice import rows_of
-from repweave.engine.costs import prepare_seconds
-from repweave.engine.execution import Execution
-from repweave.engine.plan import Task, Tile, plan
-from repweave.engine.pools import Pool, WorkLostError, threads
-from repweave.engine.steps import Stage, stages
+from repweave.engine.plan import Grid, Mask, Stage, Task, Tile, plan, rows_of, stages
+from repweave.engine.workers import Execution, Pool, WorkLostError, threads
 from repweave.errors import InputError
 from repweave.metrics import Metric
+from repweave.metrics.registry import fingerprint
 from repweave.progress import Advance, progress_bar
 
 FRUITLESS_ATTEMPTS = 3
+ENTRY = np.dtype([("source", "S32"), ("target", "S32"), ("values", "<f8", 2)])
+FILES_AT_ONCE = 256
+
+Values = NDArray[np.float64]  # (score, chance) along the last axis, with NaN for what is not known
 
 
 class Driver:
-    """`values` holds, by metric, source x target x (score, chance), with NaN where not known."""
+    """`values` holds each metric's sources x targets, of which `run` fills the `wanted` cells."""
 
     def __init__(
         self,
         cohort: Cohort,
         metrics: Sequence[Metric],
         chance: bool,
-        wanted: NDArray[np.bool_],
+        grid: Grid,
+        wanted: Mask,
         execution: Execution,
     ) -> None:
         self.members, self.metrics, self.chance = cohort.members, metrics, chance
-        self.wanted, self.execution, self.rows = wanted, execution, rows_of(cohort)
-        self.widths = [member.units for member in self.members]
+        self.grid, self.wanted, self.execution = grid, wanted, execution
+        self.rows = rows_of(cohort)
+        self.values = {metric.name: np.full((*grid.shape, 2), np.nan) for metric in metrics}
+        self.tasks_done = 0
         self.cache = None
-        self.values = {metric.name: np.full((*wanted.shape, 2), np.nan) for metric in metrics}
         if execution.cache is not None:
-            digests = side_by_side(lambda member: member.digest(), self.members)
-            self.cache = Cache(execution.cache, digests, self.rows)
+            self.cache = Cache(execution.cache, cohort, grid)
             for metric in metrics:
                 known = self.cache.read(metric)[wanted]
                 self.values[metric.name][wanted] = known if chance else known * [1, np.nan]
 
-    def missing(self, metrics: Sequence[Metric]) -> NDArray[np.bool_]:
+    def run(self, title: str) -> int:
+        """Compute what is missing, and return how many pairs that was."""
+        if pairs := int(self.grid.once(self._missing(self.metrics)).sum()):
+            with _pool(self.execution) as pool:
+                self._persist(pool, title)
+        return pairs
+
+    def _missing(self, metrics: Sequence[Metric]) -> Mask:
         gaps = [np.isnan(self.values[m.name][..., : 1 + self.chance]).any(axis=2) for m in metrics]
         return np.asarray(self.wanted & np.any(gaps, axis=0))
 
-    def run(self, title: str) -> None:
-        if not self.missing(self.metrics).any():
-            return
-        with _pool(self.execution) as pool:
-            fruitless = 0
-            while left := self._left():
-                try:
-                    self._attempt(pool, title)
-                except WorkLostError:
-                    fruitless = fruitless + 1 if self._left() == left else 0
-                    if fruitless == FRUITLESS_ATTEMPTS:
-                        raise
-
-    def _left(self) -> int:
-        return sum(int(self.missing([metric]).sum()) for metric in self.metrics)
+    def _persist(self, pool: Pool, title: str) -> None:
+        """Plan again whenever work is lost, for as long as that gets anywhere."""
+        fruitless = 0
+        while True:
+            done = self.tasks_done
+            try:
+                return self._attempt(pool, title)
+            except WorkLostError:
+                fruitless = fruitless + 1 if self.tasks_done == done else 0
+                if fruitless == FRUITLESS_ATTEMPTS:
+                    raise
 
     def _attempt(self, pool: Pool, title: str) -> None:
-        unfinished = [metric for metric in self.metrics if self.missing([metric]).any()]
+        unfinished = [metric for metric in self.metrics if self._missing([metric]).any()]
         plans = [(s, self._tiles(s, pool)) for s in stages(unfinished, self.rows, self.chance)]
         total = sum(self._seconds(stage, tiles) for stage, tiles in plans)
         with progress_bar(title, total, show=self.execution.progress) as advance:
@@ -80,17 +86,20 @@ class Driver:
                     self._score(stage, tile, held, pool, advance)
 
     def _tiles(self, stage: Stage, pool: Pool) -> list[Tile]:
-        missing = self.missing(stage.metrics)
-        wanted = missing if stage.lead.one_way else np.triu(missing | missing.T)
-        return pool.arrange(plan(stage, wanted, self.widths, pool.budget.held, pool.workers))
+        missing = self._missing(stage.metrics)
+        wanted = missing if stage.lead.one_way else self.grid.once(missing)
+        return pool.arrange(plan(stage, self.grid, wanted, pool.budget.held, pool.workers))
 
     def _seconds(self, stage: Stage, tiles: Sequence[Tile]) -> float:
         seconds, held = 0.0, set[int]()
         for tile in tiles:
-            seconds += sum(prepare_seconds(stage, self.widths[i]) for i in {*tile.members} - held)
+            seconds += sum(self._prepare_seconds(stage, i) for i in {*tile.members} - held)
             seconds += sum(task.seconds for task in tile.tasks)
             held = set(tile.members)
         return seconds
+
+    def _prepare_seconds(self, stage: Stage, member: int) -> float:
+        return self.grid.stage_for(member, stage).prepare_seconds(self.grid.widths[member])
 
     def _hold(
         self, stage: Stage, tile: Tile, held: dict[int, Any], pool: Pool, advance: Advance
@@ -98,11 +107,12 @@ class Driver:
         """Leave exactly the tile's members in `held`, preparing those that are new."""
         for index in held.keys() - set(tile.members):
             del held[index]
-        new = sorted(set(tile.members) - held.keys(), key=lambda index: -self.widths[index])
+        new = sorted(set(tile.members) - held.keys(), key=lambda index: -self.grid.widths[index])
         if new:
-            for position, handle in pool.prepare(stage, [self.members[index] for index in new]):
+            members = [(self.grid.stage_for(i, stage), self.members[i]) for i in new]
+            for position, handle in pool.prepare(members):
                 held[new[position]] = handle
-                advance(prepare_seconds(stage, self.widths[new[position]]))
+                advance(self._prepare_seconds(stage, new[position]))
 
     def _score(
         self, stage: Stage, tile: Tile, held: dict[int, Any], pool: Pool, advance: Advance
@@ -110,12 +120,13 @@ class Driver:
         rows = [[held[index] for index in (task.source, *task.targets)] for task in tile.tasks]
         for position, values in pool.score(stage, rows, tile):
             for column, metric in enumerate(stage.metrics):
-                self._keep(metric, tile.tasks[position], values[:, column], stage.lead.one_way)
+                self._keep(metric, tile.tasks[position], values[:, column])
+            self.tasks_done += 1
             advance(tile.tasks[position].seconds)
 
-    def _keep(self, metric: Metric, task: Task, values: NDArray[Any], one_way: bool) -> None:
+    def _keep(self, metric: Metric, task: Task, values: Values) -> None:
         sources, targets = [task.source] * len(task.targets), list(task.targets)
-        if one_way:
+        if metric.one_way:
             values = values[:, 0]
         else:
             sources, targets = sources + targets, targets + sources
@@ -123,7 +134,8 @@ class Driver:
         if not (defined := np.isfinite(values[:, : 1 + self.chance]).all(axis=1)).all():
             a, b = (self.members[side[defined.argmin()]].name for side in (sources, targets))
             raise InputError(f"{metric.name} gave no finite score from {a} to {b}.")
-        self.values[metric.name][sources, targets] = values
+        cells, inside = self.grid.cells(sources, targets)
+        self.values[metric.name][cells] = values[inside]
         if self.cache:
             self.cache.write(metric, sources, targets, values)
 
@@ -134,3 +146,62 @@ def _pool(execution: Execution) -> AbstractContextManager[Pool]:
     from repweave.engine.cluster import cluster
 
     return cluster(execution)
+
+
+class Cache:
+    """Finished scores on disk, found by the members' content and the metric's settings.
+
+    Each file is written once, by rename, under the hash of its own bytes. So runs can share a
+    folder, and a damaged file is recognised and its scores computed again.
+    """
+
+    def __init__(self, folder: str | os.PathLike[str], cohort: Cohort, grid: Grid) -> None:
+        self.folder, self.rows, self.grid = Path(folder).expanduser(), rows_of(cohort), grid
+        used = sorted({*grid.sources, *grid.targets})
+        digests = side_by_side(lambda member: member.digest(), [cohort.members[i] for i in used])
+        self.keys = np.zeros(len(cohort), "S32")
+        self.keys[used] = [digest[:32] for digest in digests]
+
+    def read(self, metric: Metric) -> Values:
+        """What is known of the grid's sources x targets."""
+        sources, rows = np.unique(self.keys[self.grid.sources], return_inverse=True)
+        targets, columns = np.unique(self.keys[self.grid.targets], return_inverse=True)
+        known = np.full((len(sources), len(targets), 2), np.nan)
+        for entries in self._entries(metric):
+            ours = np.isin(entries["source"], sources) & np.isin(entries["target"], targets)
+            with_chance = np.isfinite(entries["values"][:, 1])
+            for part in (entries[ours & with_chance], entries[ours & ~with_chance]):
+                i, j = sources.searchsorted(part["source"]), targets.searchsorted(part["target"])
+                new = np.isnan(known[i, j, 1])  # a score with its chance is never replaced
+                known[i[new], j[new]] = part["values"][new]
+        return known[np.ix_(rows, columns)]
+
+    def write(self, metric: Metric, sources: list[int], targets: list[int], values: Values) -> None:
+        if metric.version is None:
+            return
+        entries = np.empty(len(values), ENTRY)
+        entries["source"], entries["target"] = self.keys[[sources, targets]]
+        entries["values"] = values
+        content, shelf = entries.tobytes(), self._shelf(metric)
+        shelf.mkdir(parents=True, exist_ok=True)
+        draft = shelf / f"{uuid.uuid4().hex}.draft"
+        try:
+            draft.write_bytes(content)
+            draft.replace(shelf / f"{_hash(content)}.scores")
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def _entries(self, metric: Metric) -> Iterator[NDArray[np.void]]:
+        """A few files at a time, since the cache may hold far more than was asked for."""
+        files = [] if metric.version is None else sorted(self._shelf(metric).glob("*.scores"))
+        for start in range(0, len(files), FILES_AT_ONCE):
+            batch = files[start : start + FILES_AT_ONCE]
+            whole = [data for file in batch if _hash(data := file.read_bytes()) == file.stem]
+            yield np.frombuffer(b"".join(whole), ENTRY)
+
+    def _shelf(self, metric: Metric) -> Path:
+        return self.folder / _hash(fingerprint(metric) + repr(self.rows).encode())
+
+
+def _hash(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:32]

@@ -1,51 +1,112 @@
 """Scores with labels: the engine's two entrances."""
 
-from __future__ import annotations
-
-import os
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Literal, TypeAlias, Unpack, overload
 
 import numpy as np
+import pandas as pd
 import xarray as xr
-from numpy.typing import NDArray
 
 from repweave.cohort import Cohort
-from repweave.engine.choice import Metrics, choose_metrics
-from repweave.engine.costs import estimate
+from repweave.engine.choice import Metrics, choose_metrics, estimate
 from repweave.engine.driver import Driver
-from repweave.engine.execution import Execution
+from repweave.engine.plan import Grid
+from repweave.engine.workers import Execution, ExecutionOptions
 from repweave.errors import InputError
 from repweave.metrics import Metric
 
 DIMS = ("metric", "source", "target")
+RESERVED = (*DIMS, "facet", "score", "chance", "corrected")
+
+Members: TypeAlias = Cohort | Mapping[Any, Any] | Iterable[Any]
 
 
+@overload
 def compare(
-    members: Cohort | Mapping[Any, Any] | Iterable[Any],
+    members: Members,
     metrics: Metrics = None,
     *,
+    targets: Members | None = None,
+    chance: Literal[False] = False,
     rows: str | None = None,
-    workers: int | None = None,
-    device: str = "cpu",
-    scheduler: Any = None,
-    cache: str | os.PathLike[str] | None = None,
-    progress: bool = False,
-) -> xr.DataArray:
-    """The raw score of every ordered pair of members, as (metric, source, target).
+    **execution: Unpack[ExecutionOptions],
+) -> xr.DataArray: ...
+@overload
+def compare(
+    members: Members,
+    metrics: Metrics = None,
+    *,
+    targets: Members | None = None,
+    chance: Literal[True],
+    rows: str | None = None,
+    **execution: Unpack[ExecutionOptions],
+) -> xr.Dataset: ...
+@overload
+def compare(
+    members: Members,
+    metrics: Metrics = None,
+    *,
+    targets: Members | None = None,
+    chance: bool,
+    rows: str | None = None,
+    **execution: Unpack[ExecutionOptions],
+) -> xr.DataArray | xr.Dataset: ...
+def compare(
+    members: Members,
+    metrics: Metrics = None,
+    *,
+    targets: Members | None = None,
+    chance: bool = False,
+    rows: str | None = None,
+    **execution: Unpack[ExecutionOptions],
+) -> xr.DataArray | xr.Dataset:
+    """Score every ordered pair of members, or every member against every target.
 
-    `members` is a cohort, or matrices of stimuli x units by name. `metrics` are names, functions
-    or `Metric` objects; the attribute `notes` says what was dropped or left out, and why.
+    Parameters
+    ----------
+    members
+        A cohort, or matrices of stimuli x units, by name or in a sequence.
+    metrics
+        Names, functions or `Metric` objects. The default ones if None.
+    targets
+        Like `members`, and aligned with them by stimulus id. The members are then the sources,
+        and no pair within either side is computed. A name may occur on both sides.
+    chance
+        Whether to add each pair's chance level and its score corrected for that.
+    rows
+        "stimuli" or "time".
+    workers, device, scheduler, cache, progress
+        Where and how to compute. They change no score.
+
+    Returns
+    -------
+    The raw scores as a DataArray (metric, source, target) or, with `chance`, a Dataset of `score`,
+    `chance` and `corrected`. The columns of the members table are coordinates along `source`, and
+    those of `targets` along `target`, as `target_NAME`. The attribute `notes` says what was
+    dropped or left out and why, and `pairs_computed` how many pairs were not in the cache.
     """
-    execution = Execution(workers, device, scheduler, cache, progress)
-    cohort = members if isinstance(members, Cohort) else Cohort(members)
+    how = Execution(**execution)
+    cohort = first = _as_cohort(members)
+    of_targets: dict[str, Any] = {}
+    sides: dict[str, Any] = {}
+    if targets is not None:
+        second = _as_cohort(targets)
+        cohort = _join(first, second)
+        sides = {"sources": range(len(first)), "targets": range(len(first), len(cohort))}
+        of_targets = {"target": list(second.names)}
+        of_targets |= member_coords(second.table, "target", "target_")
     chosen, left_out = choose_metrics(metrics, cohort)
     cohort = cohort.with_rows(rows)
-    estimate(cohort, chosen, chance=False)
-    scores = score_pairs(cohort, chosen, chance=False, execution=execution)
+    estimate(cohort, chosen, bool(chance), **sides)
+    scores = score_pairs(cohort, chosen, chance=bool(chance), execution=how, **sides)
+
+    # A coordinate would hide an attribute of the same name.
+    of_sources = member_coords(first.table, "source", taken=[*of_targets, *scores.attrs])
+    scores = scores.assign_coords({"source": list(first.names), **of_sources, **of_targets})
     reasons = [f"{name} was left out: {reason}." for name, reason in left_out.items()]
-    notes = " ".join([*cohort.notes, *reasons, *scores.attrs["notes"]])
-    return scores["score"].assign_attrs(pairs_computed=scores.attrs["pairs_computed"], notes=notes)
+    attrs = scores.attrs | {"notes": " ".join([*cohort.notes, *reasons, *scores.attrs["notes"]])}
+    return scores.assign_attrs(attrs) if chance else scores["score"].assign_attrs(attrs)
 
 
 def score_pairs(
@@ -54,20 +115,33 @@ def score_pairs(
     *,
     chance: bool,
     execution: Execution | None = None,
+    sources: Iterable[int] | None = None,
+    targets: Iterable[int] | None = None,
     pairs: Iterable[tuple[int, int]] | None = None,
     title: str = "Scoring",
 ) -> xr.Dataset:
-    """`score`, `chance` and `corrected` for all pairs, or for `pairs` in both directions."""
-    own = np.eye(len(cohort), dtype=bool)
-    wanted = np.full_like(own, pairs is None)
-    for i, j in pairs or ():
-        wanted[i, j] = wanted[j, i] = True
-    driver = Driver(cohort, metrics, chance, wanted & ~own, execution or Execution())
-    missing = driver.missing(metrics)
-    driver.run(title)
+    """`score`, `chance` and `corrected`, as (metric, source, target).
 
+    `sources` and `targets` are positions in the cohort, all of them by default, and may overlap.
+    Given `pairs` of positions, only those are scored, in both directions, and the rest is NaN.
+    """
+    grid = Grid([member.units for member in cohort.members], sources, targets)
+    wanted = np.full(grid.shape, pairs is None)
+    ends = np.array([] if pairs is None else list(pairs), np.intp).reshape(-1, 2).T
+    wanted[grid.cells(*ends)[0]] = wanted[grid.cells(*ends[::-1])[0]] = True
+    own = np.equal.outer(grid.sources, grid.targets)
+    driver = Driver(cohort, metrics, chance, grid, wanted & ~own, execution or Execution())
+    pairs_computed = driver.run(title)
+
+    names = cohort.names
     score, expected = np.moveaxis(np.stack(list(driver.values.values())), -1, 0)
-    _refuse_certain_chance(expected, metrics, cohort.names)
+    for m, i, j in np.argwhere(expected > 1 - 1e-5)[:1]:
+        raise InputError(
+            f"{metrics[m].name} scores {names[grid.sources[i]]} and {names[grid.targets[j]]} as "
+            "identical even when their rows are shuffled, so it cannot be corrected for chance. "
+            "Whitened or one-hot responses do that, and so does a metric that exceeds 1. Leave it "
+            "or them out."
+        )
     corrected = (score - expected) / (1 - expected)
     score[:, own] = 1
     corrected[:, own] = 1 if chance else np.nan
@@ -75,25 +149,45 @@ def score_pairs(
         {"score": (DIMS, score), "chance": (DIMS, expected), "corrected": (DIMS, corrected)},
         coords={
             "metric": [metric.name for metric in metrics],
-            "source": list(cohort.names),
-            "target": list(cohort.names),
+            "source": [names[i] for i in grid.sources],
+            "target": [names[i] for i in grid.targets],
             "facet": ("metric", [metric.facet for metric in metrics]),
-            "group": ("source", [group or "" for group in cohort.groups]),
-            "subject": ("source", [subject or "" for subject in cohort.subjects]),
         },
         attrs={
-            "pairs_computed": int(np.triu(missing | missing.T).sum()),
+            "pairs_computed": pairs_computed,
             "notes": [f"{m.name} {how}." for m in metrics if (how := m.approximation(driver.rows))],
         },
     )
 
 
-def _refuse_certain_chance(
-    chance: NDArray[np.float64], metrics: Sequence[Metric], names: Sequence[str]
-) -> None:
-    for m, i, j in np.argwhere(chance > 1 - 1e-5)[:1]:
-        raise InputError(
-            f"{metrics[m].name} scores {names[i]} and {names[j]} as identical even when their "
-            "rows are shuffled, so it cannot be corrected for chance. Whitened or one-hot "
-            "responses do that, and so does a metric that exceeds 1. Leave it or them out."
-        )
+def member_coords(
+    table: pd.DataFrame, dim: str, prefix: str = "", *, taken: Collection[str] = ()
+) -> dict[str, tuple[str, list[Any]]]:
+    """The columns of a members table as coordinates along `dim`, each named prefix + heading.
+
+    A name that the scores use themselves, or that is `taken`, gets the prefix `member_`.
+    """
+    names = [f"{prefix}{heading}" for heading in table.columns]
+    coords: dict[str, tuple[str, list[Any]]] = {}
+    for name, heading in zip(names, table.columns, strict=True):
+        others = {*RESERVED, *taken, *coords, *(other for other in names if other != name)}
+        while name in others:
+            name = f"member_{name}"
+        coords[name] = dim, table[heading].tolist()
+    return coords
+
+
+def _as_cohort(members: Members) -> Cohort:
+    return members if isinstance(members, Cohort) else Cohort(members)
+
+
+def _join(sources: Cohort, targets: Cohort) -> Cohort:
+    """Both sides as one cohort. If they share a name, every name says its side, for messages."""
+    if not set(sources.names).isdisjoint(targets.names):
+        sources, targets = _marked(sources, "source"), _marked(targets, "target")
+    return Cohort.join(sources, targets)
+
+
+def _marked(cohort: Cohort, side: str) -> Cohort:
+    members = tuple(replace(member, name=f"{member.name} ({side})") for member in cohort.members)
+    return Cohort.of(replace(cohort._aligned, members=members))

@@ -132,7 +132,7 @@ def _labelled(cohort: Cohort, scores: xr.Dataset, procedure: Procedure) -> xr.Da
         "dropped_units": [member.dropped_units for member in members],
         "missing_stimuli": [member.missing_stimuli for member in members],
     }
-    dataset = scores.drop_vars(["group", "subject"]).assign_coords(
+    dataset = scores.assign_coords(
         {name: ("member", values) for name, values in about.items()},
     )
     dataset = dataset.assign_coords(
