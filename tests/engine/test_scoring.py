@@ -1,6 +1,8 @@
 import subprocess
 import sys
+from contextlib import nullcontext
 from dataclasses import dataclass
+from itertools import count
 from typing import get_type_hints
 
 import formulas
@@ -124,7 +126,7 @@ def test_bad_requests_are_explained(members, options, message):
 
 
 def test_a_member_of_a_kind_that_the_metric_does_not_take_is_refused():
-    members = dict(zip(["brain", "ratings"], related_pair(40, 5, 40), strict=True))
+    members = dict(zip(["brain", "ratings"], related_pair(20, 5, 20), strict=True))
     cohort = rw.Cohort(members, columns={"kind": ["responses", "rdm"]})
     with pytest.raises(rw.InputError, match="cka cannot score ratings: its kind is rdm"):
         choose_metrics("cka", cohort)
@@ -132,6 +134,22 @@ def test_a_member_of_a_kind_that_the_metric_does_not_take_is_refused():
 
 def test_execution_options_are_the_fields_of_execution():
     assert get_type_hints(ExecutionOptions) == get_type_hints(Execution)
+
+
+@pytest.mark.parametrize(("losses", "finishes"), [(2, True), (3, False)])
+def test_lost_work_is_planned_again_until_that_gets_nowhere(losses, finishes):
+    calls = count()
+
+    class Unlucky(rw.Metric):
+        name = "unlucky"
+
+        def score(self, x, y):
+            if next(calls) < losses:
+                raise workers.WorkLostError
+            return 0.5
+
+    with nullcontext() if finishes else pytest.raises(workers.WorkLostError):
+        assert rw.compare(related_pair(40, 5, 5), Unlucky())[0, 0, 1] == 0.5
 
 
 def test_chance_of_one_is_an_error():

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from itertools import product
 from typing import Any, NamedTuple, TypeAlias
 
 import psutil
@@ -24,27 +25,31 @@ Metrics: TypeAlias = OneMetric | Iterable[OneMetric] | None
 
 def choose_metrics(metrics: Metrics, cohort: Cohort) -> tuple[tuple[Metric, ...], dict[str, str]]:
     """The metrics to run, and the reason for each default one that is left out."""
+    chosen = _resolve(DEFAULT_METRICS if metrics is None else metrics)
+    _check_kinds(chosen, cohort)
     _check_size(cohort)
     rows, widest = rows_of(cohort), max(cohort.members, key=lambda member: member.units)
-    chosen = _resolve(DEFAULT_METRICS if metrics is None else metrics)
     left_out = {}
     if metrics is None:
         reasons = {m.name: m.why_left_out(rows, widest.name, widest.units) for m in chosen}
         left_out = {name: reason for name, reason in reasons.items() if reason}
     chosen = [metric for metric in chosen if metric.name not in left_out]
     for metric in chosen:
-        for member in cohort.members:
-            if member.kind not in metric.takes:
-                raise InputError(
-                    f"{metric.name} cannot score {member.name}: its kind is {member.kind}, and "
-                    f"this metric takes only {listed(list(metric.takes))}. Leave the member or "
-                    "the metric out."
-                )
         try:
             metric.validate(rows, widest.units)
         except InputError as error:
             raise InputError(f"{metric.name} cannot score {widest.name}: {error}.") from error
     return tuple(chosen), left_out
+
+
+def _check_kinds(metrics: Sequence[Metric], cohort: Cohort) -> None:
+    for metric, member in product(metrics, cohort.members):
+        if member.kind not in metric.takes:
+            raise InputError(
+                f"{metric.name} cannot score {member.name}: its kind is {member.kind}, and this "
+                f"metric takes only {listed(list(metric.takes))}. Leave the member or the metric "
+                "out."
+            )
 
 
 def _check_size(cohort: Cohort) -> None:

@@ -1,9 +1,9 @@
 """Passes over all p x q edges, and the shortlist of those that are worth keeping.
 
-A pass finds the best edge in each of a few groups per row and per column.
-Maxima of interleaved groups need no branch, and hold most of a row's best few edges. The lowest
-bits of each gain are replaced by a tag, a shuffle of row + column. It breaks ties at random, so
-that equal units do not all choose the same partner, and it tells which edge won.
+A pass finds the best edge in each of a few groups per row and per column. Maxima of
+interleaved groups need no branch, and hold most of a row's best few edges. The lowest bits of each
+gain are replaced by a tag, a shuffle of row + column. It breaks ties at random, so that equal
+units do not all choose the same partner, and it tells which edge won.
 """
 
 from functools import cache
