@@ -13,15 +13,15 @@ import numpy as np
 import xarray as xr
 
 from benchmarks.calibration_cohorts import Analyst, World
-from repweave.analysis.inference.jackknife import Folds
-from repweave.analysis.inference.permutation import ALPHA
-from repweave.analysis.inference.relabelling import Scheme
+from benchmarks.measuring import header, rate_row
+from repweave.analyses.fusion_gain import gain
+from repweave.analyses.similarities import Jackknife
+from repweave.analyses.size_control import significance
+from repweave.analyses.stimuli import StimulusIntervals
 from repweave.cohort import Cohort
 from repweave.results import INTERVAL_CRITERIA
 from repweave.simulation import simulate
-from repweave.study.parts import resampling
-from repweave.study.significance import significance
-from repweave.study.stimuli import stimulus_intervals
+from repweave.stats.permutation import ALPHA
 
 FIVE = ("rsa", "cka", "softmatch", "procrustes", "predictivity")
 QUICK = ("rsa", "cka")
@@ -62,10 +62,7 @@ DESIGNS = {
 
 
 def tests(analyst: Analyst, pool: Cohort, n_subjects: int, count: int) -> Iterator[xr.Dataset]:
-    scheme = None  # all the cohorts have one design
-    for methods, control in analyst.cohorts(pool, n_subjects, count):
-        scheme = scheme or Scheme.of(methods.groups, methods.subjects)
-        yield significance(methods, control, scheme)
+    return (significance(*both) for both in analyst.cohorts(pool, n_subjects, count))
 
 
 def rejections(analyst: Analyst, pool: Cohort, count: int) -> np.ndarray:
@@ -124,8 +121,10 @@ def subject_intervals(
     for seed in range(n_pools):
         pool = world.cohort(2 * n_subjects, (0, seed, seed))
         for methods, _ in analyst.cohorts(pool, n_subjects, count):
-            part = resampling(methods, Folds.of(methods.groups, methods.subjects))
-            found.append(with_estimates(part, methods.criteria(*INTERVAL_CRITERIA)))
+            jackknife = Jackknife.of(methods)
+            part = methods.bounds(jackknife.estimates, jackknife.half_width)
+            part.update(gain(methods, jackknife))
+            found.append(with_estimates(part, methods.estimates()))
     return found
 
 
@@ -153,12 +152,9 @@ def intervals_over_stimuli(
     """New stimuli each time, and the same members."""
     found = []
     for seed in range(count):
-        cohort = world.cohort(n_subjects, (seed, seed, 0))
-        procedure = analyst.procedure(cohort)
-        scores = procedure.score(cohort)
-        methods = procedure.methods(cohort, scores)
-        part = stimulus_intervals(cohort, scores, methods, procedure).assign(scores.data_vars)
-        found.append(with_estimates(part, methods.criteria(*INTERVAL_CRITERIA)))
+        plan = analyst.plan(world.cohort(n_subjects, (seed, seed, 0)))
+        part = StimulusIntervals().compute(plan).assign(plan.scores.data_vars)
+        found.append(with_estimates(part, plan.similarities.estimates()))
     return found
 
 
@@ -193,10 +189,16 @@ def power(cache: str | None) -> None:
 
 def _detections(analyst: Analyst, pool: Cohort) -> Iterator[list[float]]:
     for methods, control in analyst.cohorts(pool, 4, 6):
-        test = significance(methods, control, Scheme.of(methods.groups, methods.subjects))
+        test = significance(methods, control)
         found = test["p"].to_numpy() <= ALPHA
         apart = test["pair_p"].to_numpy()[-1][np.triu_indices(10, 1)] <= ALPHA
-        yield [methods.separations[-1].auc, found[-1], found[-2], found[:-3].mean(), apart.mean()]
+        yield [
+            methods.separations["weave"].auc,
+            found[-1],
+            found[-2],
+            found[:-3].mean(),
+            apart.mean(),
+        ]
 
 
 def with_estimates(part: xr.Dataset, criteria: np.ndarray) -> xr.Dataset:
@@ -205,15 +207,8 @@ def with_estimates(part: xr.Dataset, criteria: np.ndarray) -> xr.Dataset:
     )
 
 
-def header(*names: str) -> None:
-    print(f"\n| {' | '.join(names)} |\n{'|---' * len(names)}|")
-
-
 def row(name: str, independent_rates: Iterable[Iterable[float]]) -> None:
-    rates = 100 * np.array(independent_rates, dtype=float)
-    errors = rates.std(axis=0, ddof=1) / np.sqrt(len(rates))
-    cells = (f"{m:.1f} ± {e:.1f}" for m, e in zip(rates.mean(axis=0), errors, strict=True))
-    print(f"| {name} | {' | '.join(cells)} |", flush=True)
+    rate_row(name, *np.transpose(list(independent_rates)))
 
 
 def main() -> None:

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.signal import lfilter
 
-from repweave.analysis.inference.methods import Methods, Recipe
+from repweave.analyses import Plan
+from repweave.analyses.similarities import Similarities
+from repweave.analyses.size_control import control_cohort
 from repweave.cohort import Cohort
-from repweave.engine import Execution, choose_metrics
-from repweave.study.evening import evened
-from repweave.study.procedure import Procedure
+from repweave.engine import Execution
+from repweave.study import Options, plan_study
 
 FEATURES = 6
 
@@ -60,23 +61,20 @@ class Analyst:
     metrics: tuple[str, ...]
     cache: str | None = None
 
-    def procedure(self, cohort: Cohort) -> Procedure:
-        metrics, _ = choose_metrics(self.metrics, cohort)
-        return Procedure(metrics, Recipe(), Execution(workers=1, cache=self.cache))
-
-    def methods(self, cohort: Cohort) -> Methods:
-        procedure = self.procedure(cohort)
-        return procedure.methods(cohort, procedure.score(cohort))
+    def plan(self, cohort: Cohort, **options: object) -> Plan:
+        execution = Execution(workers=1, cache=self.cache)
+        return plan_study(cohort, self.metrics, Options(**options), execution)
 
     def cohorts(
         self, pool: Cohort, n_subjects: int, count: int
-    ) -> Iterator[tuple[Methods, Methods | None]]:
+    ) -> Iterator[tuple[Similarities, Similarities | None]]:
         """Random cohorts of the pool's subjects, each with its control if it needs one.
 
         A score depends on its pair alone, so one scoring of the pool serves all of its cohorts.
         """
-        whole, even = self.methods(pool), evened(pool)
-        control = even and self.methods(even)
+        plan = self.plan(pool)
+        whole, matched = plan.similarities, control_cohort(plan)
+        control = matched and plan.similarities_of(plan.score(matched))
         by_subject = np.arange(len(pool)).reshape(-1, len(set(pool.groups)))
         random = np.random.default_rng(0)
         for _ in range(count):

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import repweave as rw
-from repweave.report import write_report
+from repweave.study.study import write_report
 
 
 def many_members(n_groups: int = 40, n_subjects: int = 10) -> rw.Cohort:

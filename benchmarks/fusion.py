@@ -12,11 +12,13 @@ from pathlib import Path
 import numpy as np
 
 import repweave as rw
-from repweave.analysis.criteria import Separation
-from repweave.analysis.fusion import default_k, snf, weave
-from repweave.analysis.matrices import encode
-from repweave.analysis.placement import Placer
+from benchmarks.measuring import header, row
+from repweave.design import Design
 from repweave.engine import Execution, choose_metrics, score_pairs
+from repweave.fusion.snf import PAPERS_K, SNF
+from repweave.fusion.weave import Weave
+from repweave.stats.placement import Placer
+from repweave.stats.separability import Separation
 
 # The table, its rows, and the subjects that had no part in choosing weave's form and constants.
 COHORTS = {
@@ -35,7 +37,7 @@ class Scored:
     raw: np.ndarray
     corrected: np.ndarray
     groups: np.ndarray
-    subjects: np.ndarray
+    kin: np.ndarray
 
     @classmethod
     def of(cls, cohort: rw.Cohort, metrics: list[str] | None = None) -> "Scored":
@@ -44,18 +46,19 @@ class Scored:
             cohort, chosen, chance=True, execution=Execution(cache=".fusion_cache")
         )
         views = scores["score"].to_numpy(), scores["corrected"].to_numpy()
-        return cls(*views, encode(cohort.groups), encode(cohort.subjects))
+        design = Design.of(cohort.table)
+        return cls(*views, design.groups, design.kin)
 
     def among(self, kept: np.ndarray) -> "Scored":
         raw, corrected = (views[:, kept][:, :, kept] for views in (self.raw, self.corrected))
-        return Scored(raw, corrected, self.groups[kept], self.subjects[kept])
+        return Scored(raw, corrected, self.groups[kept], self.kin[kept])
 
     def errors(self) -> np.ndarray:
         """1 − AUC and the number misidentified, each for the paper's fusion and for weave."""
-        paper = snf(self.raw, self.subjects, k=default_k(len(self.groups), paper=True))
+        paper = SNF(PAPERS_K)(self.raw, self.kin)
         both = [
-            Separation(matrix, self.groups, self.subjects)
-            for matrix in (paper, weave(self.corrected, self.subjects))
+            Separation(matrix, self.groups, self.kin)
+            for matrix in (paper, Weave()(self.corrected, self.kin))
         ]
         return np.array([1 - one.auc for one in both] + [np.nansum(1 - one.hits) for one in both])
 
@@ -64,7 +67,7 @@ def draws(scored: Scored, kind: str) -> Iterator[Scored]:
     rng = np.random.default_rng(0)
     for _ in range(DRAWS):
         if kind == "two subjects":
-            kept = np.isin(scored.subjects, rng.permutation(scored.subjects.max() + 1)[:2])
+            kept = np.isin(scored.kin, rng.permutation(scored.kin.max() + 1)[:2])
         elif kind == "60% of the groups":
             groups = rng.permutation(scored.groups.max() + 1)
             kept = np.isin(scored.groups, groups[: int(np.ceil(0.6 * len(groups)))])
@@ -84,18 +87,18 @@ def noise(seed: int) -> Scored:
 
 def placed(scored: Scored, alone: bool) -> Iterator[tuple[float, bool]]:
     """Confidence and success for each subject left out, placed whole or a member at a time."""
-    for subject in np.unique(scored.subjects):
-        own = scored.subjects == subject
+    for subject in np.unique(scored.kin):
+        own = scored.kin == subject
         for new in np.eye(len(own), dtype=bool)[own] if alone else [own]:
             part, hidden = scored.among(new | ~own), new[new | ~own]
             groups = np.where(hidden, -1, part.groups)
-            placement = Placer(part.corrected, groups, part.subjects).by_weave()
+            placement = Placer(part.corrected, groups, part.kin).by_fusion(Weave())
             right = placement.scores.argmax(axis=1) == part.groups[hidden]
             yield from zip(placement.probabilities.max(axis=1), right, strict=True)
 
 
-def row(name: str, errors: np.ndarray) -> None:
-    print("| {} | {:.3f} | {:.3f} | {:.3g} | {:.3g} |".format(name, *errors))
+def errors_row(name: str, errors: np.ndarray) -> None:
+    row(name, *(f"{error:.3f}" for error in errors[:2]), *errors[2:])
 
 
 def main() -> None:
@@ -105,29 +108,29 @@ def main() -> None:
         metrics = [metric.name for metric in choose_metrics(None, cohort)[0]]
         whole[name] = Scored.of(cohort)
         equal[name] = Scored.of(cohort.cut(min(one.units for one in cohort.members)), metrics)
-    crossed = {name: scored for name, scored in whole.items() if scored.subjects.max() > 0}
+    crossed = {name: scored for name, scored in whole.items() if name != "families"}
     noises = [noise(seed) for seed in range(NOISE_COHORTS)]
 
-    print("| Cohort | 1 − AUC, paper | weave | Misidentified, paper | weave |\n" + "|---" * 5 + "|")
+    header("Cohort", "1 − AUC, paper", "weave", "Misidentified, paper", "weave")
     for suffix, cohorts in (("", whole), (", equal units", equal)):
         errors = {name: scored.errors() for name, scored in cohorts.items()}
         for name, found in errors.items():
-            row(name + suffix, found)
-        row(f"**sum{suffix}**", sum(errors.values()))
+            errors_row(name + suffix, found)
+        errors_row(f"**sum{suffix}**", sum(errors.values()))
     for name, scored in crossed.items():
         if len(held_out := COHORTS[name][2]) > 1:
-            row(
+            errors_row(
                 f"{name}, held-out subjects",
-                scored.among(np.isin(scored.subjects, held_out)).errors(),
+                scored.among(np.isin(scored.kin, held_out)).errors(),
             )
     for kind in ("two subjects", "60% of the groups", "a fifth of members missing"):
         means = [
             np.mean([d.errors() for d in draws(one, kind)], axis=0) for one in crossed.values()
         ]
-        row(f"sum, {kind}", sum(means))
-    row("simulated noise, sizes by group", np.mean([one.errors() for one in noises], axis=0))
+        errors_row(f"sum, {kind}", sum(means))
+    errors_row("simulated noise, sizes by group", np.mean([one.errors() for one in noises], axis=0))
 
-    print("\n| Left out and placed | Members | Mean confidence | Right |\n" + "|---" * 4 + "|")
+    header("Left out and placed", "Members", "Mean confidence", "Right")
     calls = {
         f"{name}, {'a member at a time' if alone else 'a subject at a time'}": [*placed(one, alone)]
         for alone in (False, True)
@@ -138,7 +141,7 @@ def main() -> None:
         calls[f"all of these, confidence {low} to {high}"] = [c for c in real if low < c[0] <= high]
     calls["simulated noise, 4 groups"] = [call for one in noises for call in placed(one, False)]
     for name, found in calls.items():
-        print("| {} | {} | {:.2f} | {:.2f} |".format(name, len(found), *np.mean(found, axis=0)))
+        row(name, len(found), *(f"{mean:.2f}" for mean in np.mean(found, axis=0)))
 
 
 if __name__ == "__main__":

@@ -53,6 +53,12 @@ def row(*cells):
     print("| " + " | ".join(map(_text, cells)) + " |", flush=True)
 
 
+def rate_row(name, *columns):
+    """Each column's mean as a percentage, with the standard error of its independent rates."""
+    rates = [100 * np.array(column, dtype=float) for column in columns]
+    row(name, *(f"{r.mean():.1f} ± {r.std(ddof=1) / np.sqrt(len(r)):.1f}" for r in rates))
+
+
 def _text(cell):
     if not isinstance(cell, float):
         return str(cell)

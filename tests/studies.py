@@ -1,8 +1,10 @@
 """Small cohorts with a known answer, for tests of whole studies."""
 
 import numpy as np
+import pandas as pd
 
 import repweave as rw
+from repweave.design import Design
 
 TWO = ["rsa", "cka"]
 
@@ -21,6 +23,21 @@ def cohort(n_subjects=5, units=(12, 12, 12), effect=1.0, n_stimuli=64, seed=0, *
     return rw.Cohort(
         arrays, **{"groups": groups, "subjects": subjects, "rows": "stimuli"} | options
     )
+
+
+def design_of(groups, subjects=None, *, related=None, within=None, **columns):
+    """Each column has a label for each member. A space, None or -1 is none."""
+    columns = {"group": groups, "subject": subjects} | columns
+    table = {
+        name: ["" if label in (" ", None, -1) else str(label) for label in labels]
+        for name, labels in columns.items()
+        if labels is not None
+    }
+    return Design.of(pd.DataFrame({"subject": ""} | table), related=related, within=within)
+
+
+def kin_of(subjects):
+    return design_of(subjects, subjects).kin
 
 
 def arrays_of(cohort):

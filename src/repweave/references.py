@@ -50,12 +50,3 @@ PAPER = Reference(
     "arXiv preprint arXiv:2510.20847",
     "https://arxiv.org/abs/2510.20847",
 )
-SNF = Reference(
-    "Wang, B. and Mezlini, A. M. and Demir, F. and Fiume, M. and Tu, Z. and Brudno, M. "
-    "and Haibe-Kains, B. and Goldenberg, A.",
-    2014,
-    "Similarity network fusion for aggregating data types on a genomic scale",
-    "Nature Methods",
-    "https://doi.org/10.1038/nmeth.2810",
-    {"volume": "11", "pages": "333--337"},
-)

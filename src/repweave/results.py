@@ -1,17 +1,22 @@
 """A read-only view on everything that a study found."""
 
-from __future__ import annotations
-
 import json
+import re
 from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 import xarray as xr
 
-CRITERIA = ("dprime", "auc", "silhouette", "contrast", "identified")
+from repweave.engine import member_coords
+from repweave.matrices import Codes
+from repweave.stats.separability import CRITERIA
+
 INTERVAL_CRITERIA = ("auc", "dprime", "identified")
-BOUNDS = tuple(f"{name}_{end}" for name in INTERVAL_CRITERIA for end in ("low", "high"))
+ENDS = ("low", "high")
+BOUNDS = tuple(f"{name}_{end}" for name in INTERVAL_CRITERIA for end in ENDS)
+ROWS = {"stimuli": "stimuli", "time": "time points"}
+_COLUMN = "member_"
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,19 +27,35 @@ class Results:
 
     @property
     def recommended(self) -> str:
-        """The name of the fusion method whose matrix is `fused`."""
+        """The name of the method whose matrix is `fused`: a fusion, or else the only metric."""
         return str(self.dataset.attrs["recommended"])
 
     @property
     def similarity(self) -> xr.DataArray:
         """The scores (metric, source, target) that were fused: corrected, or raw with `paper`."""
-        return self._labelled(self.dataset["score" if self.settings["paper"] else "corrected"])
+        return self._labelled(self.dataset["corrected" if self.settings["chance"] else "score"])
 
     @property
     def fused(self) -> xr.DataArray:
-        """The recommended fused matrix (source, target)."""
+        """The recommended method's matrix (source, target)."""
         matrix = self.dataset["matrix"].sel({"method": self.recommended}, drop=True)
         return self._labelled(matrix).rename(self.recommended)
+
+    @property
+    def members(self) -> pd.DataFrame:
+        """The members table with all of its columns, and `group` as the study chose it."""
+        columns = {
+            self.dataset[name].attrs["long_name"]: self.dataset[name].to_numpy()
+            for name in map(str, self.dataset.coords)
+            if name.startswith(_COLUMN)
+        }
+        table = self._table("member", ["group", "subject"])
+        return table.assign(**{name: columns[name] for name in columns if name not in table})
+
+    @property
+    def kin(self) -> Codes:
+        """A code for each member. Pairs with the same code are not independent, and left out."""
+        return self.dataset["kin"].to_numpy()
 
     @property
     def separability(self) -> pd.DataFrame:
@@ -42,6 +63,11 @@ class Results:
         optional = ("all_units_p", "equal_units_auc", "equal_units_p")
         over_stimuli = [f"stimuli_{bound}" for bound in BOUNDS]
         return self._table("method", [*CRITERIA, *BOUNDS, "p", *optional, *over_stimuli])
+
+    @property
+    def headline(self) -> "pd.Series[float]":
+        """The recommended method's row of `separability`."""
+        return self.separability.T[self.recommended]
 
     @property
     def clusters(self) -> pd.DataFrame:
@@ -65,6 +91,11 @@ class Results:
         return dict(self._decoded("settings"))
 
     @property
+    def methods(self) -> dict[str, dict[str, Any]]:
+        """Each metric's and fusion's title, description and references, and a metric's settings."""
+        return {record["name"]: record for record in self._decoded("methods")}
+
+    @property
     def left_out(self) -> dict[str, str]:
         """Why each metric that was not used was left out."""
         return dict(self._decoded("left_out"))
@@ -73,13 +104,44 @@ class Results:
     def versions(self) -> dict[str, str]:
         return dict(self._decoded("versions"))
 
+    @property
+    def simulated(self) -> bool:
+        return bool(self.dataset.attrs["simulated"])
+
+    @property
+    def row_noun(self) -> str:
+        return ROWS[self.settings["rows"]]
+
+    def labels(self, dim: str) -> list[Any]:
+        return list(self.dataset[dim].to_numpy().tolist())
+
+    def title(self, method: str) -> str:
+        """How a method is written in figures and on the page."""
+        return str(self.methods[method]["title"])
+
+    def long_table(self, names: list[str], dims: list[str]) -> pd.DataFrame:
+        """A row per combination of labels, and a column for each of these variables that exists."""
+        present = self.dataset[[name for name in names if name in self.dataset]]
+        return present.reset_coords(drop=True).to_dataframe(dims).reset_index()
+
     def _decoded(self, name: str) -> Any:
         return json.loads(self.dataset.attrs[name])  # netCDF attributes hold no dict, bool or None
 
     def _labelled(self, array: xr.DataArray) -> xr.DataArray:
-        labels = {name: ("source", self.dataset[name].to_numpy()) for name in ("group", "subject")}
-        return array.assign_coords(labels).copy()
+        coords = member_coords(self.members.assign(kin=self.kin), "source")
+        return array.assign_coords(coords).copy()
 
     def _table(self, dim: str, names: list[str]) -> pd.DataFrame:
         columns = {name: self.dataset[name].to_numpy() for name in names if name in self.dataset}
         return pd.DataFrame(columns, index=pd.Index(self.dataset[dim].to_numpy(), name=dim))
+
+
+def column_coords(table: pd.DataFrame) -> dict[str, xr.Variable]:
+    """A members table's columns under names that netCDF takes, each with its own heading."""
+    coords: dict[str, xr.Variable] = {}
+    for heading, values in table.items():
+        name = _COLUMN + re.sub(r"\W", "_", str(heading))[:200]
+        while name in coords:
+            name += "_"
+        coords[name] = xr.Variable("member", values.to_list(), {"long_name": heading})
+    return coords

@@ -12,6 +12,11 @@ def printable(text: str) -> str:
     return _INVISIBLE.sub("", text)
 
 
+def storable(path: str) -> str:
+    """A file name may hold bytes that are no text, which netCDF cannot store."""
+    return path.encode(errors="backslashreplace").decode()
+
+
 def some(items: Iterable[object], most: int = 5) -> str:
     """The first few items, for a message."""
     texts = [printable(str(item)) for item in items]

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import repweave as rw
-from repweave.report import write_report
+from repweave.study.study import write_report
 
 CHEAP = ["rsa", "cka"]
 AWKWARD = [

@@ -92,8 +92,8 @@ def test_two_groups_show_their_means_and_tests(visit, crowded):
 def test_a_pair_within_a_subject_is_marked_and_not_ranked(visit):
     page = visit("tiny")
     page.mouse.click(*point_at_cell(page, 0, 3, 6))
-    assert "same subject" in page.inner_text("#tooltip")
-    assert "share a subject" in page.inner_text("#facets")
+    assert "not independent" in page.inner_text("#tooltip")
+    assert "are not independent" in page.inner_text("#facets")
     assert pair_table(page)["RSA"]["More alike than"] == "–"
     assert "Corrected" not in pair_table(page)["RSA"]
     assert page.is_hidden("#scores")
@@ -136,7 +136,7 @@ def test_markup_in_names_stays_text(visit):
 
 def test_best_models_switch_with_the_method(visit, mixed):
     page = visit("mixed")
-    page.select_option("#match-method", label="RSA")
+    page.select_option("#models select", label="RSA")
     match = mixed.dataset["match"].sel(match_method="rsa", region="V1").to_series()
     best = page.inner_text("#models table:visible tbody td >> nth=1")
     assert best.startswith(f"{match.idxmax()} · {written(match.max(), 3)} (")

@@ -6,13 +6,28 @@ from base64 import b64decode
 
 import numpy as np
 import pytest
+import studies
+import xarray as xr
+from markupsafe import escape
 
 import repweave as rw
-from repweave.report import report_files, summary_html, write_report
-from repweave.report.page import render_page
-from repweave.report.page.explorer import pack
-from repweave.report.page.manuscript import command, manuscript
-from repweave.report.page.tables import members
+from repweave.metrics import MutualKNN
+from repweave.references import Reference
+from repweave.report.explorer import pack
+from repweave.study.storage import analyses_of
+from repweave.study.study import report_files, study_files, write_report
+
+
+def manuscript(study):
+    """The methods paragraph, and the works that it cites."""
+    said = [each for analysis in analyses_of(study.dataset) for each in analysis.methods(study)]
+    cited = {work.citation: work for work in said if isinstance(work, Reference)}
+    return " ".join(s for s in said if isinstance(s, str)), [cited[key] for key in sorted(cited)]
+
+
+def page_of(study, folder):
+    write_report(study, folder)
+    return (folder / "report.html").read_text(encoding="utf-8")
 
 
 def with_settings(study, **changes):
@@ -28,7 +43,8 @@ def run(*arguments):
 def test_writes_exactly_the_files_it_announces(request, reported, study):
     folder = reported(study)
     written = {file.relative_to(folder).as_posix() for file in folder.rglob("*.*")}
-    assert written == set(report_files(request.getfixturevalue(study))) <= set(report_files(None))
+    analyses = analyses_of(request.getfixturevalue(study).dataset)
+    assert written == set(report_files(analyses)) <= set(study_files())
 
 
 def test_the_papers_recipe_is_described_as_such(tiny):
@@ -57,19 +73,21 @@ def test_our_additions_are_described_as_ours(full):
         "10 random splits into halves.",
         "Reliability",
     ):
-        assert stated in manuscript(full).paragraph
+        assert stated in manuscript(full)[0]
 
 
-def test_time_points_approximations_and_left_out_metrics_are_described(full):
-    study = with_settings(full, rows="time")
-    study.dataset.attrs["left_out"] = json.dumps({"svcca": "too wide", "pwcca": "too wide"})
-    study.dataset.attrs["notes"] = json.dumps(["rsa used a sample of pairs.", "Units were odd."])
-    paragraph = manuscript(study).paragraph
-    assert "RSA used a sample of pairs." in paragraph
-    assert "odd" not in paragraph
-    for stated in ("time points circularly shifted", "contiguous", "SVCCA and PWCCA: too wide."):
+def test_time_points_and_left_out_metrics_are_described():
+    arrays = list(np.random.default_rng(0).normal(size=(4, 40, 25)))
+    paragraph, _ = manuscript(rw.analyse(rw.Cohort(arrays, groups=list("aabb")), rows="time"))
+    for stated in ("time points circularly shifted", "contiguous", "left out svcca and pwcca: "):
         assert stated in paragraph
-    assert "stimuli" not in paragraph
+
+
+def test_one_metric_is_described_without_fusion(tmp_path):
+    study = rw.analyse(studies.cohort(), metrics="cka")
+    text = re.sub(r"(?s)<(script|style).*?</\1>|<[^>]*>", " ", page_of(study, tmp_path))
+    assert "scored by linear centred kernel alignment" in text
+    assert not re.search("[Ff]us(ed|ion)|Weave|SNF", text)
 
 
 def test_a_users_function_is_not_passed_off_as_the_built_in_of_its_name():
@@ -78,32 +96,35 @@ def test_a_users_function_is_not_passed_off_as_the_built_in_of_its_name():
 
     arrays = np.random.default_rng(0).normal(size=(4, 40, 5))
     cohort = rw.Cohort(list(arrays), groups=list("aabb"))
-    paragraph = manuscript(rw.analyse(cohort, metrics=["rsa", cka], paper=True)).paragraph
+    paragraph = manuscript(rw.analyse(cohort, metrics=["rsa", cka], paper=True))[0]
     assert "cka (a custom metric)" in paragraph
     assert "Kornblith" not in paragraph
 
 
 def test_bibtex_is_balanced_and_has_distinct_keys(full):
-    entries = [work.bibtex for work in manuscript(full).references]
+    entries = [work.bibtex for work in manuscript(full)[1]]
     assert all(entry.count("{") == entry.count("}") for entry in entries)
     assert len({re.match(r"@\w+\{(\w+),", entry)[1] for entry in entries}) == len(entries) == 5
 
 
-def test_the_command_is_as_typed_or_else_the_python_call(tiny):
-    assert command(tiny) == (
-        "repweave.analyse(cohort, metrics=['rsa', 'cka'], rows='stimuli', k=5, mu=0.5, paper=True)"
-    )
+def test_the_command_is_as_typed_or_else_a_call_that_gives_the_same_numbers(tmp_path):
+    cohort = studies.cohort(8, columns={"home": np.arange(24) // 6})
+    study = rw.analyse(cohort, metrics=["cka", MutualKNN(3)], related="home", mu=np.float64(0.4))
+    again = eval(study.settings["call"], {"repweave": rw, "cohort": cohort})
+    xr.testing.assert_identical(again.dataset, study.dataset)
+    assert f"<pre>{escape(study.settings['call'])}</pre>" in page_of(study, tmp_path)
     typed = "repweave run members.csv --out results"
-    assert command(rw.Study(tiny.dataset.assign_attrs(command=typed))) == typed
+    assert typed in page_of(rw.Study(study.dataset.assign_attrs(command=typed)), tmp_path)
 
 
-def test_the_page_names_no_folder_of_the_users(tiny, tmp_path):
+def test_the_page_names_no_folder_and_no_column_that_the_design_did_not_use(tmp_path):
     files = ["/home/private/a.npy", r"C:\Users\private\b.npy", "../private/c.npy"] * 2
-    study = with_settings(tiny, members=["/home/private/members.csv"])
-    study = rw.Study(study.dataset.assign_coords(file=("member", files)))
-    write_report(study, tmp_path)
-    assert "private" not in (tmp_path / "report.html").read_text(encoding="utf-8")
-    assert members(study)["File"].to_list() == ["a.npy", "b.npy", "c.npy"] * 2
+    columns = {"file": files, "address": ["private"] * 6, "site": ["Leiden"] * 6}
+    study = rw.analyse(studies.cohort(2, columns=columns), metrics="cka", within="site")
+    study = with_settings(study, members=["/home/private/members.csv"])
+    page = page_of(rw.Study(study.dataset.assign_coords(file=("member", files))), tmp_path)
+    assert "private" not in page
+    assert re.findall(r">(\w\.npy|Leiden)<", page)[:4] == ["Leiden", "a.npy", "Leiden", "b.npy"]
 
 
 @pytest.mark.parametrize("scale", [1e-5, 1, 3e6])
@@ -118,17 +139,15 @@ def test_packing_keeps_four_digits_at_any_scale(scale):
 
 
 @pytest.mark.parametrize(("dprime", "headlined"), [(21.0, True), (1241.0, False)])
-def test_a_vast_dprime_gets_no_headline(tiny, dprime, headlined):
+def test_a_vast_dprime_gets_no_headline(tiny, dprime, headlined, tmp_path):
     data = tiny.dataset.copy(deep=True)
     data["dprime"][:] = dprime
-    names = ("fused_map", "maps", "separability", "dendrogram")
-    page = render_page(rw.Study(data), {name: {"svg": b"", "pdf": b""} for name in names})
-    assert ("<dt>d′</dt>" in page) == headlined
+    assert ("<dt>d′</dt>" in page_of(rw.Study(data), tmp_path)) == headlined
 
 
 def test_notebook_summary_is_text_and_runs_nothing(full):
     study = rw.Study(full.dataset.assign_attrs(verdict=json.dumps(["<script>x</script> leads."])))
-    html = summary_html(study)
+    html = study._repr_html_()
     assert "&lt;script&gt;x&lt;/script&gt; leads." in html
     assert "<script" not in html
     assert "<style" not in html
@@ -137,7 +156,8 @@ def test_notebook_summary_is_text_and_runs_nothing(full):
 
 def test_report_command_redraws_the_same_files_and_spares_edited_ones(tiny, tmp_path):
     tiny.save(tmp_path)
-    before = {name: (tmp_path / name).read_bytes() for name in [*report_files(tiny), "study.nc"]}
+    files = [*report_files(analyses_of(tiny.dataset)), "study.nc"]
+    before = {name: (tmp_path / name).read_bytes() for name in files}
     (tmp_path / "report.html").unlink()
     (tmp_path / "figures/maps.pdf").unlink()
     assert run("report", tmp_path).returncode == 0

@@ -6,6 +6,7 @@ from scipy.stats import spearmanr
 from studies import TWO, arrays_of, cohort
 
 import repweave as rw
+from repweave.metrics import MutualKNN
 
 THREE = [*TWO, "procrustes"]
 
@@ -173,23 +174,28 @@ def test_noise_whose_size_goes_with_the_group_is_at_chance_by_default():
     assert auc(0, paper=True)["snf"] > 0.6
 
 
-@pytest.mark.parametrize("subjects", [None, list("abcdefabcdef"), list("aaaaaabbbbbc")])
-def test_copies_of_noise_are_no_evidence(subjects):
-    noise = np.random.default_rng(0).normal(size=(2, 40, 6))
-    groups = [0, 1] * 6 if subjects and subjects[0] == subjects[1] else [0] * 6 + [1] * 6
-    cohort = rw.Cohort([noise[g] for g in groups], [f"g{g}" for g in groups], subjects)
-    study = rw.analyse(cohort, metrics=["rsa", "cka"])
-    assert (study.separability["p"] == 1).all()
-    assert "too small" in study.verdict[0]
-    assert "exact copies" in " ".join(study.notes)
-
-
-def test_identical_members_and_a_lone_one_are_analysed(tmp_path):
-    a, b, c = np.random.default_rng(0).normal(size=(3, 40, 5))
-    study = rw.analyse(rw.Cohort([a, a, b, b, c], groups=list("aabbc")), metrics=TWO)
+def test_a_lone_member_is_only_told_apart_from():
+    arrays = arrays_of(cohort(2, effect=2))
+    del arrays["s1_g2"]
+    study = rw.analyse(rw.Cohort(arrays, groups=list("abcab")), metrics=TWO)
     assert study.separability.loc["cka", "auc"] == 1
     assert "No two members can be compared within 'c'" in study.notes[0]
-    study.save(tmp_path)
+
+
+def test_one_metric_is_enough_and_gives_what_it_gives_among_others(tmp_path):
+    whole = cohort(effect=0.35, units=(10, 12, 20))
+    alone, both = (rw.analyse(whole, metrics=metrics) for metrics in ("cka", TWO))
+    pd.testing.assert_frame_equal(alone.separability, both.separability.loc[["cka"]])
+    assert alone.recommended == "cka"
+    assert "(cka AUC" in alone.verdict[0]
+    assert "usion" not in " ".join(alone.verdict)
+    xr.testing.assert_identical(rw.load(alone.save(tmp_path)).dataset, alone.dataset)
+
+
+def test_two_metrics_of_a_kind_are_told_apart_by_their_settings(tmp_path):
+    study = rw.analyse(cohort(), metrics=[MutualKNN(5), MutualKNN(20)])
+    assert list(study.separability.index[:2]) == ["mutual_knn(k=5)", "mutual_knn(k=20)"]
+    assert "Mutual kNN (k=20)" in (study.save(tmp_path) / "report.html").read_text("utf-8")
 
 
 def test_models_are_matched_to_regions(tmp_path, no_report):

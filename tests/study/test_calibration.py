@@ -6,7 +6,7 @@ import pytest
 import repweave as rw
 from benchmarks import calibration
 from benchmarks.calibration_cohorts import Analyst, World
-from repweave.study.evening import evened
+from repweave.analyses.size_control import equally_smooth
 
 ANALYST = Analyst(("cka", "procrustes"))
 
@@ -39,7 +39,7 @@ def test_series_are_made_equally_smooth_and_keep_what_they_share():
     cohort = World((12, 12), shared=2, autocorrelation=(0.3, 0.9), n_stimuli=400).cohort(
         2, (0, 0, 0)
     )
-    even = evened(cohort)
+    even = equally_smooth(cohort)
     lag_1 = [np.sum(x[1:] * x[:-1]) / np.sum(x**2) for x in (m.load() for m in even.members)]
     assert np.ptp(lag_1) < 0.02
     assert rw.compare(even, "cka").min() > 0.8 * rw.compare(cohort, "cka").min()

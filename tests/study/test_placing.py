@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import repweave as rw
-from repweave.analysis.fusion import weave
+from repweave.fusion.weave import Weave
 
 GROUPS = ["early", "[bold]middle", "late"]
 IDS = [f"image{i}" for i in range(60)]
@@ -41,7 +41,7 @@ def test_a_new_subject_is_placed_as_a_whole_study_would_score_it(study):
     placed = rw.place(study, cohort(NEW, grouped=False), cohort=cohort(OLD))
 
     whole = rw.analyse(cohort(OLD | NEW), metrics=METRICS).similarity.values
-    expected = {"rsa": whole[0], "cka": whole[1], "weave": weave(whole, np.arange(15) // 3)}
+    expected = {"rsa": whole[0], "cka": whole[1], "weave": Weave()(whole, np.arange(15) // 3)}
     for method, matrix in expected.items():
         rows = placed.xs(method, level="method")
         assert rows.group.tolist() == GROUPS

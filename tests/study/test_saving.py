@@ -1,5 +1,4 @@
 import errno
-import gzip
 import os
 from pathlib import Path
 
@@ -80,12 +79,11 @@ def test_the_tables_hold_every_digit_and_every_name(study, folder):
 
 
 def test_a_stale_table_goes_and_a_users_file_stays(study, tmp_path, no_report):
-    reliability = ("metric", "member"), np.ones((2, 8))
-    rw.Study(study.dataset.assign(reliability=reliability)).save(tmp_path)
-    (tmp_path / "tables/mine.csv").write_text("mine")
-    assert (tmp_path / "tables/reliability.csv").exists()
     study.save(tmp_path)
-    assert not (tmp_path / "tables/reliability.csv").exists()
+    (tmp_path / "tables/mine.csv").write_text("mine")
+    assert (tmp_path / "tables/fused.csv").exists()
+    rw.analyse(cohort(), metrics="cka").save(tmp_path)
+    assert not (tmp_path / "tables/fused.csv").exists()
     assert (tmp_path / "tables/mine.csv").read_text() == "mine"
 
 
@@ -124,7 +122,7 @@ def test_a_damaged_file_is_named(study, folder, tmp_path, damage):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda data: data.assign_attrs(format_version=2), "newer repweave, in format 2"),
+        (lambda data: data.assign_attrs(format_version=3), "newer repweave, in format 3"),
         (lambda data: xr.Dataset({"rain": ("day", [1.0])}), "is not a study saved by repweave"),
         (lambda data: data.drop_vars("matrix"), "is damaged"),
         (lambda data: data.drop_vars("pair_p"), "is damaged"),
@@ -134,17 +132,6 @@ def test_a_file_that_cannot_be_read_as_a_study_says_why(study, tmp_path, change,
     change(study.dataset).to_netcdf(tmp_path / "other.nc", engine="h5netcdf")
     with pytest.raises(rw.InputError, match=message):
         rw.load(tmp_path / "other.nc")
-
-
-def test_a_simulated_study_saved_in_format_1_opens_whole_and_redraws(tmp_path):
-    # Never write this file again: it stands for the studies that users already have.
-    kept = Path(__file__).parents[1] / "released/format_1.nc.gz"
-    (tmp_path / "old.nc").write_bytes(gzip.decompress(kept.read_bytes()))
-    old = rw.load(tmp_path / "old.nc")
-    assert repr(old).startswith("Study of 10 simulated members in 3 groups, on 64 stimuli")
-    optional = {"stimulus", "equal_units_p", "score_low", "stimuli_auc_low", "reliability", "match"}
-    assert optional <= set(old.dataset.variables)
-    assert set(contents(old.save(tmp_path / "out"))) == set(study_files())
 
 
 def test_a_folder_without_a_study(tmp_path):

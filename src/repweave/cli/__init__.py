@@ -6,19 +6,19 @@ from collections.abc import Callable
 import typer
 
 from repweave import __version__
-from repweave.cli import check, cohorts, demo, metrics, place, report, run
+from repweave.cli import check, cohorts, studies
 from repweave.errors import InputError
 
 COMMANDS: list[Callable[..., None]] = [
-    run.run,
-    demo.demo,
+    studies.run,
+    studies.demo,
     check.check,
-    report.report,
-    place.place,
+    studies.report,
+    studies.place,
     cohorts.nsd,
     cohorts.regions,
     cohorts.extract,
-    metrics.metrics,
+    check.metrics,
 ]
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)

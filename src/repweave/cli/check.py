@@ -1,93 +1,80 @@
+"""The commands that only look: at a cohort before it is analysed, and at the metrics."""
+
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option, echo
+from typer import Option
 
-from repweave.cli.options import Members, Metrics, Paper, Rows, split_list
+from repweave.cli.options import Group, Members, Metrics, Paper, Related, Rows, Within, split_list
 
 if TYPE_CHECKING:
-    from repweave.cohort import Cohort
-
-Write = Annotated[
-    Path | None,
-    Option(metavar="TABLE", help="Write the members as a new .csv table, for you to complete."),
-]
+    from repweave.analyses import Plan
 
 
 def check(
     members: Members,
+    group: Group = None,
+    related: Related = None,
+    within: Within = None,
     paper: Paper = False,
     metrics: Metrics = None,
     rows: Rows = None,
-    write: Write = None,
+    write: Annotated[
+        Path | None,
+        Option(metavar="TABLE", help="Write the members as a new .csv table, for you to complete."),
+    ] = None,
 ) -> None:
     """Show what would be analysed, every problem found, and the time and memory to expect."""
-    import numpy as np
-
-    from repweave.cli.terminal import left_out_lines
-    from repweave.cohort import Cohort
-    from repweave.engine import choose_metrics, estimate
+    from repweave.cli.terminal import say, show_cohort
+    from repweave.engine import Execution
     from repweave.errors import Problems
     from repweave.io import Listing, write_members
-    from repweave.study import check_design
-    from repweave.study.evening import evened
+    from repweave.study import Options, plan_study
 
-    listing, problems, names = Listing.of(members), Problems(), split_list(metrics)
+    listing, problems, options = (
+        Listing.of(members),
+        Problems(),
+        Options(group, related, within, paper),
+    )
     if write is not None and listing.entries:
         write_members(listing.entries, write)
-        echo(
-            f"Wrote {write}. Complete its group, subject and model columns, then check that table."
-        )
+        say(f"Wrote {write}. Complete its group, subject and model columns, then check that table.")
         listing.problems.raise_any()
         return
 
     cohort = None
     with problems.noting():
         cohort = listing.cohort()
-        _show(cohort)
-    if cohort is None:
-        if listing.entries and not listing.problems:  # with rows unread, groups would look smaller
-            with problems.noting():
-                arrays = dict.fromkeys(listing.table.index, np.eye(64, 2))
-                check_design(Cohort(arrays, rows="stimuli", columns=listing.table))
-        problems.raise_any()
-        return
-    with problems.noting():
+        show_cohort(cohort, [group or "group", "subject", "model", related, within])
         cohort = cohort.with_rows(rows)
-    cohort = cohort.with_rows(cohort.rows or "stimuli")
     with problems.noting():
-        check_design(cohort, paper=paper, metrics=names)
-    with problems.noting():
-        chosen, left_out = choose_metrics(names, cohort)
-        echo(f"Metrics: {', '.join(metric.name for metric in chosen)}.")
-        for line in left_out_lines(left_out):
-            echo(line)
-        seconds, memory = estimate(cohort, chosen, chance=not paper)
-        if not paper and (control := evened(cohort)):
-            seconds += estimate(control, chosen, chance=True).seconds
-        echo(f"Scoring should take {_duration(seconds)} and {memory / 2**30:.1f} GiB of memory.")
+        if cohort is not None:
+            cohort = cohort.with_rows(cohort.rows or "stimuli")
+            _show_plan(plan_study(cohort, split_list(metrics), options, Execution()))
+        elif listing.entries and not listing.problems:  # with rows unread, groups would look small
+            options.design(listing.table)
     problems.raise_any()
-    kind = "time points" if cohort.rows == "time" else "stimuli"
-    echo(f"No problems found. Rows are taken as {kind}: see that the counts above bear that out.")
+    kind = "time points" if cohort and cohort.rows == "time" else "stimuli"
+    say(f"No problems found. Rows are taken as {kind}: see that the counts above bear that out.")
 
 
-def _show(cohort: "Cohort") -> None:
-    from rich.table import Table
+def _show_plan(plan: "Plan") -> None:
+    from repweave.analyses.size_control import control_cohort
+    from repweave.cli.terminal import say, show_left_out
+    from repweave.engine import estimate
 
-    from repweave.cli.terminal import plain_console
-
-    table = Table("member", "group", "subject", box=None, pad_edge=False)
-    for heading in ("units", "dropped units", "missing stimuli"):
-        table.add_column(heading, justify="right")
-    for m in cohort.members:
-        counts = (f"{n:,}" if n else "" for n in (m.units, m.dropped_units, m.missing_stimuli))
-        table.add_row(m.name, m.group, m.subject, *counts)
-    plain_console(width=1000).print(table)  # wide enough that no name is cut short
-    matched = "by position" if cohort.stimuli is None else "by id"
-    blocks = "" if cohort.blocks is None else f", in {cohort.blocks.max() + 1:,} blocks"
-    echo(f"\n{cohort.summary}, matched {matched}{blocks}.")
-    for note in cohort.notes:
-        echo(note)
+    permutations = plan.design.permutations
+    say(
+        *plan.design.notes(),
+        f"Group labels will be permuted {permutations.description}, so p cannot fall below "
+        f"{permutations.smallest_p:.2g}.",
+        f"Metrics: {', '.join(metric.name for metric in plan.metrics)}.",
+    )
+    show_left_out(plan.left_out)
+    seconds, memory = estimate(plan.cohort, plan.metrics, plan.preset.chance)
+    if control := control_cohort(plan):
+        seconds += estimate(control, plan.metrics, plan.preset.chance).seconds
+    say(f"Scoring should take {_duration(seconds)} and {memory / 2**30:.1f} GiB of memory.")
 
 
 def _duration(seconds: float) -> str:
@@ -96,3 +83,18 @@ def _duration(seconds: float) -> str:
     if seconds < 5400:
         return f"about {seconds / 60:.0f} minutes"
     return f"about {seconds / 3600:,.1f} hours"
+
+
+def metrics() -> None:
+    """List what each metric measures and what it ignores."""
+    from rich.table import Column, Table
+
+    from repweave.cli.terminal import console, say
+    from repweave.metrics import METRICS
+
+    table = Table(Column("metric", no_wrap=True), "measures", "ignores", "default", show_lines=True)
+    for name, metric in METRICS.items():
+        default = (metric.default_when or "yes") if metric.default_rank else ""
+        table.add_row(name, metric.measures, metric.ignores, default)
+    console().print(table)
+    say(*METRICS.problems())

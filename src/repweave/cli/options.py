@@ -9,6 +9,18 @@ Members = Annotated[
     list[Path], Argument(help="A table with one row per member, several, or a folder of arrays.")
 ]
 Out = Annotated[Path, Option(metavar="DIR", help="The folder to write to.")]
+Group = Annotated[
+    str | None,
+    Option(metavar="COLUMN", help="The column to group by. Default: group, region or family."),
+]
+Related = Annotated[
+    str | None,
+    Option(metavar="COLUMN", help="Individuals that share a value here are not independent."),
+]
+Within = Annotated[
+    str | None,
+    Option(metavar="COLUMN", help="Exchange individuals only within a value, such as a site."),
+]
 Paper = Annotated[
     bool, Option("--paper", help="The paper's exact recipe: raw scores and its own fusion.")
 ]

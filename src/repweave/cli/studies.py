@@ -1,59 +1,159 @@
-"""What `run` and `demo` share: analyse, save, and say what was found."""
+"""The commands that make a study, or work on a finished one."""
 
 import shlex
 import sys
 from collections.abc import Callable
-from math import comb, isnan
+from math import comb
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-from rich import box
-from rich.table import Column, Table
+from typer import Argument, Option, echo
 
-from repweave.cli.terminal import left_out_lines, plain_console
-from repweave.cohort import Cohort
-from repweave.output import OutputFolder
-from repweave.study import Study, analyse, study_files
+from repweave.cli.options import (
+    Device,
+    Group,
+    Members,
+    Metrics,
+    Out,
+    Paper,
+    Related,
+    Rows,
+    Scheduler,
+    Within,
+    Workers,
+    split_list,
+)
+
+if TYPE_CHECKING:
+    from repweave.cohort import Cohort
+
+PLACEMENT = "placement.csv"
 
 
-def analyse_into(out: Path, make_cohort: Callable[[], Cohort], **settings: Any) -> None:
-    console = plain_console()
+def run(
+    members: Members,
+    out: Out,
+    group: Group = None,
+    related: Related = None,
+    within: Within = None,
+    paper: Paper = False,
+    metrics: Metrics = None,
+    rows: Rows = None,
+    stimulus_intervals: Annotated[
+        bool, Option("--stimulus-intervals", help="Add intervals over stimuli. Costs new scores.")
+    ] = False,
+    reliability: Annotated[
+        bool, Option("--reliability", help="Add split-half reliability, from repeated stimuli.")
+    ] = False,
+    k: Annotated[int | None, Option(help="Neighbours in the paper's fusion.")] = None,
+    mu: Annotated[float | None, Option(help="Kernel width in the paper's fusion.")] = None,
+    workers: Workers = None,
+    device: Device = "cpu",
+    scheduler: Scheduler = None,
+) -> None:
+    """Score every pair of members, fuse the metrics, test the groups and write the report."""
+    from repweave.io import read
+
+    _analyse_into(
+        out,
+        lambda: read(*members, rows=rows),
+        members=[str(table.expanduser().absolute()) for table in members],
+        group=group,
+        related=related,
+        within=within,
+        paper=paper,
+        metrics=split_list(metrics),
+        stimulus_intervals=stimulus_intervals,
+        reliability=reliability,
+        k=k,
+        mu=mu,
+        workers=workers,
+        device=device,
+        scheduler=scheduler,
+    )
+
+
+def demo(out: Out = Path("repweave-demo")) -> None:
+    """Analyse a simulated visual cortex of 4 subjects and 10 regions."""
+    from repweave.simulation import simulate
+
+    _analyse_into(out, simulate)
+
+
+def _analyse_into(out: Path, make_cohort: Callable[[], "Cohort"], **options: Any) -> None:
+    from repweave.cli import terminal
+    from repweave.output import OutputFolder
+    from repweave.study import analyse, study_files
+
     folder = OutputFolder(out)
     folder.check(study_files())
     cohort = make_cohort()
-    for line in ("Simulated cohort: " * cohort.simulated + cohort.summary, *cohort.notes):
-        console.out(line)
+    terminal.say("Simulated cohort: " * cohort.simulated + cohort.summary, *cohort.notes)
     command = shlex.join(["repweave", *sys.argv[1:]])
-    study = analyse(
-        cohort, cache=folder.private / "cache", progress=True, command=command, **settings
-    )
+    cache = folder.private / "cache"
+    study = analyse(cohort, cache=cache, progress=True, command=command, **options)
     study.save(out)
 
-    for note in (*left_out_lines(study.left_out), *study.notes):
-        if note not in cohort.notes:
-            console.out(note)
+    terminal.show_left_out(study.left_out)
+    terminal.say(*(note for note in study.notes if note not in cohort.notes))
     pairs, computed = comb(len(cohort), 2), study.dataset.pairs_computed
     if computed < pairs:
-        console.out(f"{pairs - computed:,} of {pairs:,} pairs were taken from earlier runs.")
-    console.print(_table(study))
-    for sentence in study.verdict:
-        console.print(sentence, soft_wrap=not console.is_terminal)
-    console.out(f"\nReport: {folder.path / 'report.html'}")
+        terminal.say(f"{pairs - computed:,} of {pairs:,} pairs were taken from earlier runs.")
+    terminal.show_study(study)
+    terminal.say("", f"Report: {folder.path / 'report.html'}")
 
 
-def _table(study: Study) -> Table:
-    numbers = ("AUC", "95% interval", "d′", "identified", "p")
-    table = Table("method", *(Column(name, justify="right") for name in numbers), box=box.SIMPLE)
-    if "equal_units_p" in study.dataset:
-        table.caption = "p is the larger of the study's and its control's."
-    for method, row in study.separability.iterrows():
-        table.add_row(
-            str(method),
-            f"{row.auc:.3f}",
-            "" if isnan(row.auc_low) else f"{row.auc_low:.3f} to {row.auc_high:.3f}",
-            f"{row.dprime:.3f}",
-            f"{row.identified:.3f}",
-            f"{row.p:.2g}",
-            style="bold" if method == study.recommended else None,
-        )
-    return table
+def report(
+    folder: Annotated[
+        Path, Argument(metavar="DIR", help="The output folder of a run, or the study.nc in it.")
+    ],
+) -> None:
+    """Draw the report and the figures of a saved study again, without computing anything."""
+    from repweave.output import OutputFolder
+    from repweave.study.storage import analyses_of
+    from repweave.study.study import PAGE, load, report_files, write_report
+
+    study, path = load(folder), folder.expanduser()
+    output = OutputFolder(path if path.is_dir() else path.parent)
+    output.check(report_files(analyses_of(study.dataset)))
+    with output.writing(replacing=["figures/*"]) as staging:
+        write_report(study, staging)
+    echo(output.path / PAGE)
+
+
+def place(
+    study: Annotated[Path, Argument(metavar="DIR", help="The folder of a finished study.")],
+    new_members: Members,
+    cohort: Annotated[
+        list[Path] | None,
+        Option(metavar="MEMBERS", help="The study's own members, if their table has moved."),
+    ] = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help=f"Also write {PLACEMENT} there.")
+    ] = None,
+    workers: Workers = None,
+    device: Device = "cpu",
+    scheduler: Scheduler = None,
+) -> None:
+    """Say which of a study's groups each new member is closest to, and how sure that is."""
+    from repweave import study as studies
+    from repweave.cli.terminal import show_placement
+    from repweave.io import read
+    from repweave.io.tables import write_table
+    from repweave.output import OutputFolder
+
+    if out:
+        OutputFolder(out).check([PLACEMENT])
+    placed = studies.place(
+        studies.load(study),
+        read(*new_members),
+        cohort=read(*cohort) if cohort else None,
+        workers=workers,
+        device=device,
+        scheduler=scheduler,
+        progress=True,
+    )
+    if out:
+        with OutputFolder(out).writing() as staging:
+            write_table(placed.reset_index(), staging / PLACEMENT)
+    show_placement(placed)

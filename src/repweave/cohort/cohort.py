@@ -158,6 +158,12 @@ class Cohort:
         )
         return Cohort.of(replace(self._aligned, members=members).screened())
 
+    def with_names(self, names: Iterable[str]) -> Cohort:
+        """The same members under other names, given in order."""
+        refuse_repeated_names(names := list(names))
+        members = (replace(m, name=name) for m, name in zip(self.members, names, strict=True))
+        return Cohort.of(replace(self._aligned, members=tuple(members)))
+
     def select(self, names: Iterable[str]) -> Cohort:
         """These members, in this order, on the same stimuli as before."""
         names, by_name = list(names), dict(zip(self.names, self.members, strict=True))

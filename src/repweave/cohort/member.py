@@ -158,6 +158,10 @@ class Member:
         matrix.flags.writeable = False
         return matrix
 
+    def sample(self, stimuli: Index) -> NDArray[Any]:
+        """A few rows of what `load` gives, in which a unit may be constant."""
+        return self.picks.take(stimuli).gather(self.source.read(), slice(len(stimuli)), self.kept)
+
     def digest(self) -> str:
         """The SHA-256 of what `load` gives."""
         if self._digest and self.source.unchanged():

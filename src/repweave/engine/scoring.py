@@ -1,7 +1,6 @@
 """Scores with labels: the engine's two entrances."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any, Literal, TypeAlias, Unpack, overload
 
 import numpy as np
@@ -189,5 +188,4 @@ def _join(sources: Cohort, targets: Cohort) -> Cohort:
 
 
 def _marked(cohort: Cohort, side: str) -> Cohort:
-    members = tuple(replace(member, name=f"{member.name} ({side})") for member in cohort.members)
-    return Cohort.of(replace(cohort._aligned, members=members))
+    return cohort.with_names(f"{name} ({side})" for name in cohort.names)

@@ -1,5 +1,1 @@
-"""Figures and a page that show what a study holds. Nothing is computed here."""
-
-from repweave.report.writing import report_files, summary_html, write_report
-
-__all__ = ["report_files", "summary_html", "write_report"]
+"""The report as one HTML file that needs no other file and no network."""

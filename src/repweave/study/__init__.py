@@ -1,8 +1,7 @@
-"""The whole analysis of a cohort, and its folder on disk."""
+"""A study: its plan, the analyses that it runs, and its folder on disk."""
 
-from repweave.study.design import check_design
-from repweave.study.pipeline import analyse
+from repweave.study.pipeline import Options, analyse, plan_study
 from repweave.study.placing import place
 from repweave.study.study import Study, load, study_files
 
-__all__ = ["Study", "analyse", "check_design", "load", "place", "study_files"]
+__all__ = ["Options", "Study", "analyse", "load", "place", "plan_study", "study_files"]

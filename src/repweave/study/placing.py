@@ -3,20 +3,29 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 
-from repweave.analysis.fusion import snf
-from repweave.analysis.matrices import Floats, encode
-from repweave.analysis.placement import Placement, Placer
 from repweave.cohort import Cohort
-from repweave.engine import Execution, Metrics, choose_metrics, estimate, score_pairs
+from repweave.design import Design, near_copies
+from repweave.engine import (
+    Execution,
+    ExecutionOptions,
+    Metrics,
+    choose_metrics,
+    estimate,
+    score_pairs,
+)
 from repweave.errors import InputError
+from repweave.fusion import FUSIONS
+from repweave.fusion.snf import SNF
 from repweave.io import read
-from repweave.metrics import METRICS, Metric
+from repweave.matrices import Codes, Floats, encode
+from repweave.metrics import Metric, from_record
 from repweave.results import Results
+from repweave.stats.placement import Placement, Placer
 from repweave.study.study import load
 from repweave.wording import some
 
@@ -29,17 +38,14 @@ def place(
     *,
     cohort: Members | None = None,
     metrics: Metrics = None,
-    workers: int | None = None,
-    device: str = "cpu",
-    scheduler: Any = None,
-    cache: str | os.PathLike[str] | None = None,
-    progress: bool = False,
+    **execution: Unpack[ExecutionOptions],
 ) -> pd.DataFrame:
     """The group that each newcomer is closest to, fused and under each metric.
 
     `study` is a study or its folder, and is not changed. `newcomers` is a cohort, a members table
     or matrices by name; they need no group. The study's own members are read again from the
     tables that it records, or given as `cohort`. `metrics` are any of your own that it used.
+    `workers`, `device`, `scheduler`, `cache` and `progress` are those of `analyse`.
 
     A row per (member, method) holds `group`, `confidence` (the probability that this is the
     member's group, if it belongs to any), `runner_up` with its confidence, the mean `score` with
@@ -56,8 +62,8 @@ def place(
         )
     joined = Cohort.join(old, new).with_rows(old.rows)
     chosen, notes = _metrics(study, metrics, joined)
-    paper, size = study.settings["paper"], len(old)
-    estimate(joined, chosen, not paper)
+    chance, size = study.settings["chance"], len(old)
+    estimate(joined, chosen, chance)
 
     reusable = _rows_of(joined) == _rows_of(old)
     if not reusable:
@@ -68,11 +74,11 @@ def place(
     scores = score_pairs(
         joined,
         chosen,
-        chance=not paper,
-        execution=Execution(workers, device, scheduler, cache, progress),
+        chance=chance,
+        execution=Execution(**execution),
         pairs=[(i, j) for i in range(size if reusable else 0, len(joined)) for j in range(i)],
     )
-    views = scores["score" if paper else "corrected"].to_numpy()
+    views = scores["corrected" if chance else "score"].to_numpy()
     names = [metric.name for metric in chosen]
     if reusable:
         views[:, :size, :size] = study.similarity.sel({"metric": names}).to_numpy()
@@ -126,12 +132,12 @@ def _rows_of(cohort: Cohort) -> tuple[object, ...]:
 
 def _metrics(study: Results, given: Metrics, joined: Cohort) -> tuple[list[Metric], list[str]]:
     """The study's metrics, less those that a default study would not trust on these newcomers."""
-    recorded = study.settings["metric_settings"]
+    recorded = study.labels("metric")
     own = {} if given is None else {each.name: each for each in choose_metrics(given, joined)[0]}
     if extra := [name for name in own if name not in recorded]:
         raise InputError(f"The study did not use {some(extra)}, but {some(recorded, 20)}.")
-    built_in = {name: each for name, each in METRICS.items() if repr(each) == recorded.get(name)}
-    known = {**built_in, **own}
+    found = {name: own.get(name) or from_record(study.methods[name]) for name in recorded}
+    known = {name: metric for name, metric in found.items() if metric}
     if unknown := [name for name in recorded if name not in known]:
         raise InputError(
             f"The study used a metric of your own, {some(unknown)}. Pass it again, in Python, "
@@ -140,22 +146,26 @@ def _metrics(study: Results, given: Metrics, joined: Cohort) -> tuple[list[Metri
     unfit = choose_metrics(None, joined)[1]
     kept = [known[name] for name in recorded if name not in unfit] or list(known.values())
     chosen = list(choose_metrics(kept, joined)[0])
-    dropped = [name for name in recorded if known[name] not in chosen]
+    dropped = [name for name in recorded if known[name] not in kept]
     return chosen, [f"{name} was left out: {unfit[name]}." for name in dropped]
 
 
+def _kin(study: Results, joined: Cohort) -> Codes:
+    """The study's members as it knew them, and the newcomers by the same columns."""
+    old = study.members
+    table = pd.concat([old, joined.table.iloc[len(old) :]])
+    copies = near_copies(joined.members, joined.n_stimuli)
+    return Design.of(table, related=study.settings["related"], copies=copies).kin
+
+
 def _table(study: Results, joined: Cohort, views: Floats, metrics: list[str]) -> pd.DataFrame:
-    groups, settings = study.dataset["group"].to_numpy().tolist(), study.settings
+    groups, settings = study.labels("group"), study.settings
     names = joined.names[len(groups) :]
-    subjects = encode([*study.dataset["subject"].to_numpy(), *joined.subjects[len(groups) :]])
-    placer = Placer(views, encode([*groups, *[None] * len(names)]), subjects)
-    if settings["paper"]:
-        fused = placer.by_fusion(snf(views, subjects, k=settings["k"], mu=settings["mu"]))
-    else:
-        fused = placer.by_weave()
-    placements = {study.recommended: fused} | {
-        name: placer.by_metric(index) for index, name in enumerate(metrics)
-    }
+    placer = Placer(views, encode([*groups, *[None] * len(names)]), _kin(study, joined))
+    placements = {name: placer.by_metric(index) for index, name in enumerate(metrics)}
+    if (name := study.recommended) in FUSIONS:
+        fusion = SNF(settings["k"], settings["mu"]) if name == SNF.name else FUSIONS[name]()
+        placements = {name: placer.by_fusion(fusion)} | placements
     labels = list(dict.fromkeys(groups))
     rows = {
         (name, method): _row(placement, index, labels)

@@ -1,13 +1,23 @@
 """A finished study, and its folder."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING, cast
 
+from repweave.analyses import ANALYSES, Analysis
+from repweave.analyses.separability import MAIN_CRITERIA, criteria_table
 from repweave.io.tables import write_table
 from repweave.output import OutputFolder
+from repweave.report.parts import Plate
 from repweave.results import Results
-from repweave.study.storage import FILE, read_dataset, write_dataset
-from repweave.study.tables import TABLES
+from repweave.study.storage import FILE, analyses_of, read_dataset, write_dataset
+
+if TYPE_CHECKING:
+    from repweave.plotting.layout import JournalFigure
+
+PAGE = "report.html"
+FORMATS = ("svg", "pdf", "png")
 
 
 class Study(Results):
@@ -18,32 +28,30 @@ class Study(Results):
 
         An earlier study in the folder is replaced; a file that repweave did not write never is.
         """
-        from repweave.report import write_report
-
         output = OutputFolder(folder)
         with output.writing(replacing=["tables/*", "figures/*"]) as staging:
             write_dataset(self.dataset, staging / FILE)
             (staging / "tables").mkdir()
-            for name, make in TABLES.items():
-                if (table := make(self)) is not None:
-                    write_table(table, staging / name)
+            for analysis in analyses_of(self.dataset):
+                for name, table in analysis.tables.items():
+                    write_table(table(self), staging / f"tables/{name}.csv")
             write_report(self, staging)
         return output.path
 
     def __repr__(self) -> str:
-        sizes, attrs = self.dataset.sizes, self.dataset.attrs
-        table = self.separability[["auc", "dprime", "identified", "p"]]
+        sizes, table = self.dataset.sizes, self.separability[["auc", "dprime", "identified", "p"]]
         return (
-            f"Study of {sizes['member']} {'simulated ' * int(attrs['simulated'])}members in "
-            f"{sizes['group_a']} groups, on {attrs['n_stimuli']} "
-            f"{'time points' if self.settings['rows'] == 'time' else 'stimuli'}\n"
+            f"Study of {sizes['member']} {'simulated ' * self.simulated}members in "
+            f"{sizes['group_a']} groups, on {self.dataset.attrs['n_stimuli']} {self.row_noun}\n"
             f"{table.rename_axis(None).to_string(float_format='{:.3f}'.format)}\n{self.verdict[0]}"
         )
 
     def _repr_html_(self) -> str:
-        from repweave.report import summary_html
+        from repweave.report.page import render_summary
 
-        return summary_html(self)
+        first = next(plate for plate in _plates(analyses_of(self.dataset)) if plate.first_screen)
+        picture = _drawn(first, self, ["svg"])["svg"]
+        return render_summary(self, picture, criteria_table(self, MAIN_CRITERIA))
 
 
 def load(path: str | os.PathLike[str]) -> Study:
@@ -55,8 +63,36 @@ def load(path: str | os.PathLike[str]) -> Study:
     return Study(read_dataset(file))
 
 
+def write_report(study: Results, folder: Path) -> None:
+    """Write the page and the figures into a folder that nobody else writes to."""
+    from repweave.report.page import render_page
+
+    analyses = analyses_of(study.dataset)
+    figures = {plate: _drawn(plate, study, FORMATS) for plate in _plates(analyses)}
+    (folder / "figures").mkdir(parents=True, exist_ok=True)
+    for plate, files in figures.items():
+        for kind, content in files.items():
+            (folder / f"figures/{plate.name}.{kind}").write_bytes(content)
+    parts = [part for analysis in analyses for part in analysis.page(study)]
+    methods = [sentence for analysis in analyses for sentence in analysis.methods(study)]
+    (folder / PAGE).write_text(render_page(study, parts, figures, methods), encoding="utf-8")
+
+
+def report_files(analyses: Iterable[Analysis]) -> list[str]:
+    """The paths of these analyses' report, relative to the output folder."""
+    return [PAGE, *(f"figures/{one.name}.{kind}" for one in _plates(analyses) for kind in FORMATS)]
+
+
 def study_files() -> list[str]:
     """Every path, relative to the output folder, that `Study.save` may write."""
-    from repweave.report import report_files
+    tables = [f"tables/{name}.csv" for analysis in ANALYSES for name in analysis.tables]
+    return [FILE, *tables, *report_files(ANALYSES)]
 
-    return [FILE, *TABLES, *report_files(None)]
+
+def _plates(analyses: Iterable[Analysis]) -> list[Plate]:
+    return [plate for analysis in analyses for plate in analysis.figures]
+
+
+def _drawn(plate: Plate, study: Results, kinds: Iterable[str]) -> dict[str, bytes]:
+    figure = cast("JournalFigure", plate.draw(study))
+    return {kind: figure.to_bytes(kind) for kind in kinds}

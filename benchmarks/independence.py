@@ -1,0 +1,145 @@
+"""False positives and power where members are not independent, on simulated cohorts.
+
+    python -m benchmarks.independence [--cohorts N] [--metrics rsa,cka]
+
+Every cohort is drawn anew. Each figure is a percentage, with its Monte Carlo standard error.
+"""
+
+import argparse
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from itertools import product
+
+import numpy as np
+from scipy.signal import lfilter
+
+from benchmarks.calibration_cohorts import Analyst
+from benchmarks.measuring import header, rate_row
+from repweave.analyses.size_control import control_cohort, significance
+from repweave.cohort import Cohort
+from repweave.design import Design
+from repweave.stats.permutation import ALPHA
+
+STIMULI, FEATURES, UNITS = 100, 8, 60
+EFFECT = 0.5  # the strength of a group's own features, where those common to all have 1
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Members read out common features, and those that they share with some others, in noise."""
+
+    rows: Callable[[], Iterator[dict]]  # of the members table
+    shared: tuple[tuple[str, ...], ...]  # members that agree in such columns share features
+    options: dict[str, str] = field(default_factory=dict)
+    unequal: bool = False  # whether models differ in noise and width
+    smooth: bool = False  # whether rows are time points, and models differ in smoothness
+    copy: Callable[[np.ndarray], np.ndarray] | None = None  # lists each member again
+
+    def cohort(self, seed: int, effect: float = 0) -> Cohort:
+        rng, rows = np.random.default_rng(seed), list(self.rows())
+        features = defaultdict(lambda: rng.normal(size=(STIMULI, FEATURES)))
+        traits = defaultdict(lambda: rng.uniform(size=3))
+        arrays = []
+        for row in rows:
+            signal = features["common"] + effect * features[row["group"]]
+            signal += sum(features[(*kind, *(row[c] for c in kind))] for kind in self.shared)
+            noise, width, smoothness = traits[row.get("model")]
+            noise, units = (0.5 + 2 * noise, int(20 + 80 * width)) if self.unequal else (1, UNITS)
+            values = signal @ rng.normal(size=(FEATURES, units)) / FEATURES**0.5
+            values += noise * rng.normal(size=values.shape)
+            arrays.append(lfilter([1], [1, -0.9 * smoothness * self.smooth], values, axis=0))
+        if self.copy:
+            arrays, rows = arrays + [self.copy(values) for values in arrays], rows * 2
+        columns = {name: [row[name] for row in rows] for name in rows[0]}
+        kind = "time" if self.smooth else "stimuli"
+        return Cohort(arrays, rows=kind, simulated=True, columns=columns)
+
+
+def networks(count: int, layers: tuple[int, ...], part: str = "layer") -> Callable:
+    """Two families take turns, and so do the numbers of layers."""
+    return lambda: (
+        {"group": f"family {net % 2}", "model": f"net {net}", part: layer}
+        for net in range(count)
+        for layer in range(layers[net % len(layers)])
+    )
+
+
+def regions_twice() -> Iterator[dict]:
+    for subject, region, _ in product(range(6), ("V1", "V2"), range(2)):
+        yield {"group": region, "subject": f"s{subject}"}
+
+
+def households(*diagnoses: str) -> Callable:
+    """A letter for each child of each household."""
+    return lambda: (
+        {"group": group, "subject": f"s{home} {child}", "household": f"h{home}"}
+        for home, children in enumerate(diagnoses)
+        for child, group in enumerate(children)
+    )
+
+
+def sites() -> Iterator[dict]:
+    for site, groups in enumerate(["ppppppcc", "ppcccccc"]):
+        for child, group in enumerate(groups):
+            yield {"group": group, "subject": f"s{site} {child}", "site": f"site {site}"}
+
+
+def strangers() -> Iterator[dict]:
+    return ({"group": "ab"[member % 2]} for member in range(10))
+
+
+BY_NETWORK = (("model",), ("layer",))
+TWINS = (("household",),), {"related": "household"}
+LAYOUTS = {
+    "4 networks x 3 layers": Layout(networks(4, (3,)), BY_NETWORK),
+    "10 networks x 3 layers": Layout(networks(10, (3,)), BY_NETWORK),
+    "10 networks of 1 to 4 layers, unequal in noise and width": Layout(
+        networks(10, (1, 4, 2, 3, 3)), BY_NETWORK, unequal=True
+    ),
+    "10 networks, with 4 layers in one family and 2 in the other": Layout(
+        networks(10, (4, 2)), (("model",),)
+    ),
+    "10 networks x 2 layers, series of unequal smoothness": Layout(
+        networks(10, (2,)), BY_NETWORK, smooth=True
+    ),
+    "10 networks x 3 checkpoints": Layout(networks(10, (3,), "step"), (("model",),)),
+    "6 subjects x 2 regions, each listed twice": Layout(regions_twice, (("subject", "group"),)),
+    "10 pairs of twins, nested in groups": Layout(households(*["pp", "cc"] * 5), *TWINS),
+    "Twins in one group, in two, and single children": Layout(
+        households(*["pp", "cc", "pc", "p", "c"] * 3), *TWINS
+    ),
+    "2 sites, with 6 and 2 patients of 8": Layout(sites, (("site",),), {"within": "site"}),
+    "10 members, each again as float32": Layout(strangers, (), copy=np.float32),
+    "10 members, each again z-scored and reordered": Layout(
+        strangers, (), copy=lambda x: ((x - x.mean(axis=0)) / x.std(axis=0))[:, ::-1]
+    ),
+}
+
+
+def separates(analyst: Analyst, layout: Layout, seed: int, effect: float = 0) -> list[bool]:
+    """Under weave: as analysed, and if all members are taken as independent."""
+    plan = analyst.plan(layout.cohort(seed, effect), **layout.options)
+    matched = control_cohort(plan)
+    both = plan.similarities, matched and plan.similarities_of(plan.score(matched))
+    naive = Design.of(plan.design.table[["group"]])
+    runs = [both, [each and replace(each, design=naive) for each in both]]
+    return [bool(significance(*run)["p"][-1] <= ALPHA) for run in runs]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--cohorts", type=int, default=400, help="a fifth as many show the power")
+    parser.add_argument("--metrics", default="rsa,cka")
+    options = parser.parse_args()
+    analyst = Analyst(tuple(options.metrics.split(",")))
+    header("Design", "False positives", "If taken as independent", "Power")
+    for number, (name, layout) in enumerate(LAYOUTS.items()):
+        seeds = range(10**6 * number, 10**6 * number + options.cohorts)
+        null = np.array([separates(analyst, layout, seed) for seed in seeds])
+        power = [separates(analyst, layout, seed, EFFECT)[0] for seed in seeds[::5]]
+        rate_row(name, *null.T, power)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,21 @@
+"""The analyses that a study can hold. They run, and speak, in this order."""
+
+from repweave.analyses.base import Analysis, Plan, Preset
+from repweave.analyses.fusion_gain import FusionGain
+from repweave.analyses.matching import Matching
+from repweave.analyses.scores import Scores
+from repweave.analyses.separability import Separability
+from repweave.analyses.stimuli import Reliability, StimulusIntervals
+from repweave.analyses.structure import Structure
+
+ANALYSES: tuple[Analysis, ...] = (
+    Scores(),
+    Separability(),
+    FusionGain(),
+    StimulusIntervals(),
+    Structure(),
+    Reliability(),
+    Matching(),
+)
+
+__all__ = ["ANALYSES", "Analysis", "Plan", "Preset"]

@@ -1,0 +1,132 @@
+"""Every pair's score under every metric, and what is known of each member."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from repweave.analyses.base import Analysis, Plan
+from repweave.matrices import excluded
+from repweave.references import PAPER, Reference
+from repweave.results import ENDS, Results, column_coords
+from repweave.wording import counted, listed, storable
+
+
+def similarity_table(results: Results) -> pd.DataFrame:
+    names = ["score", "chance", "corrected"]
+    names += [f"{kind}_{end}" for kind in ("score", "corrected") for end in ENDS]
+    table = results.long_table(names, ["metric", "source", "target"])
+    return table[table["source"] != table["target"]]
+
+
+def members_table(results: Results) -> pd.DataFrame:
+    table = results.members.assign(kin=results.kin)
+    return table.reset_index(allow_duplicates=True)
+
+
+class Scores(Analysis):
+    name = "scores"
+    variables = ("score", "chance", "corrected", "group", "subject", "kin", "units", "digest")
+    tables = {"similarity": similarity_table, "members": members_table}
+
+    def compute(self, plan: Plan) -> xr.Dataset:
+        cohort, members = plan.cohort, plan.cohort.members
+        about: dict[str, Any] = {
+            "group": plan.design.table["group"].to_list(),
+            "subject": plan.design.table["subject"].to_list(),
+            "kin": plan.design.kin,
+            "file": [storable(member.file) for member in members],
+            "digest": [member.digest() for member in members],
+            "units": [member.units for member in members],
+            "dropped_units": [member.dropped_units for member in members],
+            "missing_stimuli": [member.missing_stimuli for member in members],
+        }
+        coords = {name: ("member", each) for name, each in about.items()}
+        found = plan.scores.assign_coords(
+            {"member": list(cohort.names), **coords, **column_coords(cohort.table)}
+        )
+        if cohort.stimuli is not None:
+            found.coords["stimulus"] = list(cohort.stimuli)
+        found.attrs = {
+            "pairs_computed": plan.scores.attrs["pairs_computed"],
+            "n_stimuli": cohort.n_stimuli,
+            "lost_stimuli": cohort.lost_stimuli,
+            "simulated": int(cohort.simulated),
+        }
+        return found
+
+    def settings(self, plan: Plan) -> dict[str, Any]:
+        cohort = plan.cohort
+        return {
+            "metrics": [metric.name for metric in plan.metrics],
+            "chance": plan.preset.chance,
+            "rows": cohort.rows,
+            "blocks": 0 if cohort.blocks is None else len(np.unique(cohort.blocks)),
+            "related": plan.design.related,
+            "within": plan.design.within,
+            "dependence": plan.design.dependence(),
+            "device": plan.execution.device,
+        }
+
+    def notes(self, plan: Plan) -> Iterator[str]:
+        yield from (*plan.cohort.notes, *plan.scores.attrs["notes"], *plan.design.notes())
+
+    def methods(self, results: Results) -> Iterator[str | Reference]:
+        yield from _data(results)
+        yield from _metrics(results)
+        settings = results.settings
+        if settings["chance"]:
+            broken = "circularly shifted" if settings["rows"] == "time" else "shuffled"
+            whole = " in whole blocks" * bool(settings["blocks"] and settings["rows"] != "time")
+            yield (
+                "Each score was corrected to (score − chance) / (1 − chance), where chance is the "
+                f"pair's expected score with one member's {results.row_noun} {broken}{whole}."
+            )
+        else:
+            yield "Scores were not corrected for chance."
+        if excluded(results.kin).any():
+            yield (
+                f"Pairs of members that {settings['dependence']} are not independent, and were "
+                "left out of every separability statistic."
+            )
+
+
+def _data(results: Results) -> Iterator[str | Reference]:
+    data, table = results.dataset, results.members
+    individuals = [
+        counted(count, kind)
+        for kind, members in (("subject", table), ("model", table[table["subject"] == ""]))
+        if kind in table and (count := len(set(members[kind]) - {""}))
+    ]
+    fewest, most = int(data["units"].min()), int(data["units"].max())
+    yield (
+        f"We compared {len(table)} {'simulated ' * results.simulated}"
+        f"representations (members) in {table['group'].nunique()} groups"
+        f"{' from ' * bool(individuals)}{listed(individuals)}, each of "
+        f"{f'{fewest:,} to ' if fewest < most else ''}{most:,} units, on "
+        f"{data.attrs['n_stimuli']:,} shared {results.row_noun}, using repweave "
+        f"{results.versions['repweave']}, which "
+        f"{'follows' if results.settings['paper'] else 'extends'} the approach of {PAPER.citation}."
+    )
+    yield PAPER
+    if lost := data.attrs["lost_stimuli"]:
+        yield f"A further {lost:,} that some members lacked were left out."
+    if dropped := int(data["dropped_units"].sum()):
+        yield f"We dropped {counted(dropped, 'unit')} with constant or wholly missing responses."
+
+
+def _metrics(results: Results) -> Iterator[str | Reference]:
+    records = [results.methods[name] for name in results.labels("metric")]
+    *others, last = (record["description"] for record in records)
+    metrics = f"{len(records)} metrics: {'; '.join(others)}; and {last}" if others else last
+    yield f"Units were centred, and every pair of members was scored by {metrics}."
+    yield from dict.fromkeys(sentence for record in records for sentence in record["details"])
+    yield from (Reference(**work) for record in records for work in record["references"])
+    for reason, names in left_out_by_reason(results.left_out).items():
+        yield f"We left out {listed(names)}: {reason.rstrip('.')}."
+
+
+def left_out_by_reason(left_out: dict[str, str]) -> dict[str, list[str]]:
+    return {why: [n for n in left_out if left_out[n] == why] for why in left_out.values()}

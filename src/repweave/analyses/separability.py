@@ -1,0 +1,278 @@
+"""Do the groups separate? Each method's criteria, with their tests and intervals."""
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from repweave.analyses import size_control
+from repweave.analyses.base import Analysis, Plan, for_users
+from repweave.design.resampling import FEWEST_UNITS
+from repweave.report.parts import Cell, Headline, Paragraph, Part, Plate, Section, Table
+from repweave.results import BOUNDS, ENDS, Results
+from repweave.stats.permutation import ALPHA
+from repweave.stats.separability import CRITERIA
+from repweave.wording import p_value, some
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+# Each criterion's title and decimals, in the order in which they are shown.
+SHOWN = {
+    "auc": ("AUC", 3),
+    "identified": ("Identified", 2),
+    "dprime": ("d′", 2),
+    "silhouette": ("Silhouette", 2),
+    "contrast": ("Contrast", 2),
+}
+MAIN_CRITERIA = ("auc", "identified", "dprime")
+LARGEST_DPRIME = 100  # more says only that scores hardly vary, as within a group of two
+
+
+@for_users
+def separability(study: Results, ax: "Axes | None" = None) -> "Figure":
+    """d′ for every pair of groups under every method, beside each method's mean criteria.
+
+    With more than 12 groups, a row is one group's mean d′ against all the others.
+    """
+    from repweave.plotting.matrices import Estimates, pairs_and_estimates
+
+    methods, table, panels = study.labels("method"), study.separability, []
+    for name, (title, _) in SHOWN.items():
+        values, low, high = table.reindex(columns=[name, f"{name}_low", f"{name}_high"]).T.values
+        in_view = {"auc": (0.5, 1), "identified": (0, 1)}.get(name, (0,))
+        panels.append(Estimates(title, values, low, high, in_view, 0.5 if name == "auc" else None))
+    return pairs_and_estimates(
+        study.dataset["pair_dprime"].to_numpy(),
+        study.labels("group_a"),
+        [study.title(method) for method in methods],
+        panels,
+        label="d′",
+        heading="Mean over groups" + ", with 95% intervals" * bool(study.settings["resamples"]),
+        cap=LARGEST_DPRIME,
+        accented=methods.index(study.recommended),
+        simulated=study.simulated,
+        ax=ax,
+    )
+
+
+def _caption(results: Results) -> str:
+    settings = results.settings
+    bars = (
+        f" Bars are 95% jackknife intervals over {settings['resampling_unit']}; an arrow marks one "
+        "that runs on."
+    )
+    return (
+        "(a) d′ of within-group against between-group scores; the colour scale is compressed at "
+        f"large values, and ends at {LARGEST_DPRIME} at most. (b) Each method's mean under five "
+        f"criteria, with {results.title(results.recommended)} in blue; a triangle marks a d′ "
+        f"beyond {LARGEST_DPRIME}.{bars * bool(settings['resamples'])}"
+    )
+
+
+def pairs_table(results: Results) -> pd.DataFrame:
+    names = ["pair_dprime", "pair_auc", "pair_p"]
+    table = results.long_table(names, ["method", "group_a", "group_b"])
+    each_once = np.triu(np.ones(results.dataset["pair_p"].shape, dtype=bool), 1).ravel()
+    return table[each_once].rename(columns=lambda name: name.removeprefix("pair_"))
+
+
+class Separability(Analysis):
+    name = "separability"
+    variables = ("matrix", *CRITERIA, *BOUNDS, "p", "pair_dprime", "pair_auc", "pair_p")
+    tables = {
+        "separability": lambda results: results.separability.reset_index(),
+        "group_pairs": pairs_table,
+    }
+    figures = (Plate(separability, "Separability of the groups under each method", _caption),)
+
+    def compute(self, plan: Plan) -> xr.Dataset:
+        methods, groups = plan.similarities, plan.design.group_names
+        found = xr.Dataset(
+            {"matrix": (("method", "source", "target"), np.stack([*methods.matrices.values()]))},
+            coords={"method": list(methods.matrices), "group_a": groups, "group_b": groups},
+            attrs={
+                "recommended": methods.recommended,
+                "best_metric": methods.best_metric,
+                "smallest_p": plan.design.permutations.smallest_p,
+            },
+        )
+        for name in CRITERIA:
+            found[name] = "method", methods.criterion(name)
+        for name in ("pair_dprime", "pair_auc"):
+            found[name] = ("method", "group_a", "group_b"), methods.criterion(name)
+        tests = size_control.controlled_tests(plan)
+        bounds = methods.bounds(plan.jackknife.estimates, plan.jackknife.half_width)
+        return xr.merge([found, tests, bounds], combine_attrs="no_conflicts")
+
+    def settings(self, plan: Plan) -> dict[str, Any]:
+        permutations, folds = plan.design.permutations, plan.design.folds
+        return {
+            "size_control": plan.preset.size_control,
+            "permutations": len(permutations.labellings) - 1,
+            "permutations_exact": permutations.exact,
+            "permutation_scheme": permutations.description,
+            "resampling_unit": folds.unit,
+            "resamples": len(folds),
+        }
+
+    def notes(self, plan: Plan) -> Iterator[str]:
+        design, folds = plan.design, plan.design.folds
+        if lone := design.lone_groups:
+            yield (
+                f"No two members can be compared within {some(map(repr, lone))}. Such a group has "
+                "no scores within it, and counts only as one that the others are told apart from."
+            )
+        if not len(folds):
+            yield (
+                f"There are no intervals over {folds.unit} and no cluster stability: they need at "
+                f"least {FEWEST_UNITS} {folds.unit}, and there are {folds.n_units}."
+            )
+        if not design.permutations.exchanged.all():
+            yield (
+                "Some pairs of groups have no p-value, because no permutation of this design "
+                "exchanges their labels. To test such a pair, analyse its two groups alone."
+            )
+
+    def verdict(self, results: Results) -> Iterator[str]:
+        yield _main_sentence(results)
+        row = results.headline
+        if row["p"] <= ALPHA and row["auc_low"] <= 0.5:
+            yield (
+                f"That holds for these {results.settings['resampling_unit']}. They are too few to "
+                "say that it would for others: the interval reaches down to chance."
+            )
+        yield from size_control.verdict(results)
+        if row["p"] <= ALPHA:
+            yield from _pairs(results)
+
+    def methods(self, results: Results) -> Iterator[str]:
+        settings, count = results.settings, results.settings["permutations"]
+        drawn = f"all {count + 1:,}" if settings["permutations_exact"] else f"{count:,} random"
+        yield (
+            "Separability of within-group from between-group scores was measured by the area under "
+            "the ROC curve (AUC), d′ and a contrastive ratio, each averaged over pairs of groups, "
+            "by the mean silhouette, and by the share of members most similar to their own group. "
+            f"The mean AUC was tested against {drawn} permutations of the group labels "
+            f"{settings['permutation_scheme']}; tests of pairs of groups were corrected by the "
+            "step-down max-T procedure."
+        )
+        yield from size_control.methods(results)
+        if settings["resamples"]:
+            refused = ", with fusion repeated in each" * is_fused(results)
+            yield (
+                f"95% intervals are from a jackknife over {settings['resampling_unit']} "
+                f"({settings['resamples']} folds{refused}), on an arcsine scale for shares and an "
+                "inverse hyperbolic sine scale for d′, with the variance multiplied by m / (m + 3) "
+                "for m of them in a typical group (at least 4)."
+            )
+
+    def page(self, results: Results) -> Iterator[Part]:
+        row, settings, attrs = results.headline, results.settings, results.dataset.attrs
+        unit = settings["resampling_unit"] * bool(settings["resamples"])
+        yield Headline(
+            "Fused AUC" if is_fused(results) else "AUC",
+            _estimate(row, "auc"),
+            "An AUC of 0.5 is chance, and 1 is perfect separation."
+            + f" Intervals are 95%, over {unit}." * bool(unit),
+        )
+        yield Headline("Share identified", _estimate(row, "identified"))
+        if abs(row["dprime"]) <= LARGEST_DPRIME:
+            yield Headline("d′", _estimate(row, "dprime"))
+
+        meaning = (
+            "AUC is the chance that two members of one group are more alike than members of two "
+            "groups. Identified is the share of members that are most like their own group."
+        )
+        if is_fused(results):
+            meaning += " These compare methods fairly; d′ does not, as fusion shrinks variances."
+        tests = (
+            f"In brackets, 95% intervals over {unit}. "
+            * bool(unit)
+            + f"p tests the AUC by permuting group labels {settings['permutation_scheme']}; here "
+            f"it cannot fall below {attrs['smallest_p']:.2g}."
+        )
+        if "equal_units" in attrs:
+            tests += " It is the larger of those of the data as given and of the control for size."
+        yield Section(
+            "separability",
+            "Separability",
+            "How well each method tells the groups apart",
+            [Paragraph(meaning), criteria_table(results, SHOWN), Paragraph(tests, aside=True)],
+        )
+        yield size_control.panel(results)
+
+
+def criteria_table(results: Results, criteria: Iterable[str], prefix: str = "") -> Table:
+    """With the intervals over individuals and p, or with the intervals that have this prefix."""
+    header = ["Method", *(SHOWN[name][0] for name in criteria), *["p"] * (not prefix)]
+    rows: list[list[str | Cell]] = [
+        [
+            results.title(str(method)),
+            *(_estimate(row, name, prefix) for name in criteria),
+            *[p_value(row["p"])] * (not prefix),
+        ]
+        for method, row in results.separability.iterrows()
+    ]
+    recommended = results.labels("method").index(results.recommended)
+    return Table("Separability of each method", header, rows, recommended)
+
+
+def is_fused(results: Results) -> bool:
+    return results.recommended not in results.labels("metric")
+
+
+def may_separate(results: Results) -> bool:
+    """Whether there may be separation to discuss: by fusion, by the best metric, or untestable."""
+    attrs = results.dataset.attrs
+    p = results.separability["p"][[results.recommended, attrs["best_metric"]]]
+    return bool(attrs["smallest_p"] > ALPHA or p.min() <= ALPHA)
+
+
+def in_brackets(low: float, high: float, style: str) -> str:
+    return "" if np.isnan(low) else f", 95% interval {low:{style}} to {high:{style}}"
+
+
+def _main_sentence(results: Results) -> str:
+    row, attrs = results.headline, results.dataset.attrs
+    auc = f"{'fused' if is_fused(results) else results.recommended} AUC {row['auc']:.2f}"
+    if attrs["smallest_p"] > ALPHA:
+        return (
+            f"The cohort is too small to show that the groups separate ({auc}): with labels "
+            f"exchanged {results.settings['permutation_scheme']}, no result could have reached a p "
+            f"below {attrs['smallest_p']:.3g}. Add independent subjects or models."
+        )
+    auc += in_brackets(row["auc_low"], row["auc_high"], ".2f")
+    suspect, uncontrolled_p = size_control.confound(results), row.get("all_units_p", row["p"])
+    if row["p"] <= ALPHA:
+        caveat = f", but this may be {suspect} alone" * bool(suspect and "equal_units" not in attrs)
+        return f"The groups separate beyond chance ({auc}; p = {p_value(row['p'])}){caveat}."
+    if uncontrolled_p <= ALPHA:
+        return (
+            f"The separation of the groups may be {suspect} alone: it shows in the data as given "
+            f"({auc}; p = {p_value(uncontrolled_p)}), but not {size_control.treatment(results)} "
+            f"(AUC {row['equal_units_auc']:.2f}; p = {p_value(row['p'])})."
+        )
+    return f"The groups show no separation beyond chance ({auc}; p = {p_value(uncontrolled_p)})."
+
+
+def _pairs(results: Results) -> Iterator[str]:
+    pairs = pairs_table(results).dropna(subset="p")
+    pairs = pairs[pairs["method"] == results.recommended]
+    if len(pairs) < 2:
+        return
+    sentence = (
+        f"Of {len(pairs)} pairs of groups, {(pairs['p'] <= ALPHA).sum() or 'none'} separated "
+        "beyond chance after correcting for their number."
+    )
+    _, first, second, _, auc, _ = pairs.iloc[pairs["auc"].argmin()]
+    hardest = f" The hardest to tell apart are {first} and {second} (AUC {auc:.2f})."
+    yield sentence + hardest * bool(auc <= 0.995)
+
+
+def _estimate(row: "pd.Series[float]", criterion: str, prefix: str = "") -> Cell:
+    low, high = (row.get(f"{prefix}{criterion}_{end}", np.nan) for end in ENDS)
+    return Cell.estimate(row[criterion], low, high, SHOWN[criterion][1])

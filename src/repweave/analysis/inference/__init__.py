@@ -1,1 +1,0 @@
-"""Tests, intervals and controls. They touch only matrices of members x members."""

@@ -1,0 +1,7 @@
+"""Who is independent of whom. Nothing else reads subjects, models, relatives or sites."""
+
+from repweave.design.copies import near_copies
+from repweave.design.design import Design
+from repweave.design.resampling import Folds, Permutations
+
+__all__ = ["Design", "Folds", "Permutations", "near_copies"]

@@ -1,0 +1,13 @@
+"""Ways to make one matrix of several views. Each file here is one, and is found by its name."""
+
+from importlib import import_module
+from pkgutil import iter_modules
+
+from repweave.fusion.base import Fusion
+
+for _module in iter_modules(__path__):
+    import_module(f"{__name__}.{_module.name}")
+
+FUSIONS: dict[str, type[Fusion]] = {kind.name: kind for kind in Fusion.__subclasses__()}
+
+__all__ = ["FUSIONS", "Fusion"]

@@ -1,0 +1,87 @@
+// The form controls hold all the state; everything else is drawn from them.
+let order, points;
+const chosen = (id) => Number(byId(id).value);
+const ofGroups = () => byId("kind").value === "groups";
+const viewOf = (method) => (byId("scores").value === "raw" && method.raw) || method.used;
+const shownMatrix = () => viewOf(study.methods[chosen("method")]).matrix;
+
+function showPair() {
+  const [a, b] = [chosen("first"), chosen("second")];
+  const [rows, columns] = [a, b].map((one) => (ofGroups() ? membersOf(one) : [one]));
+  markPicked(rows, columns, order, points);
+  describePair({ ofGroups: ofGroups(), a, b, rows, columns }, viewOf);
+}
+
+function showPlots() {
+  const method = study.methods[chosen("method")];
+  const byGroup = [...everyone].sort((i, j) => study.groupOf[i] - study.groupOf[j]);
+  order = byId("order").value === "groups" ? byGroup : study.leafOrder;
+  byId("scores").disabled = !method.raw;
+  drawHeatmap(shownMatrix(), order);
+  points = drawMap(viewOf(method));
+  showPair();
+}
+
+function pick(a, b) {
+  [byId("first").value, byId("second").value] = [a, b];
+  showPair();
+}
+const itemOf = (member) => (ofGroups() ? study.groupOf[member] : member);
+
+function listItems() {
+  const names = ofGroups() ? study.groups.map((group) => group.name) : study.names;
+  for (const id of ["first", "second"]) {
+    byId(id).replaceChildren(...names.map((name, value) => html("option", { value }, name)));
+  }
+  const others = everyone.filter((i) => comparable(0, i) && itemOf(i) !== itemOf(0));
+  byId("second").value = itemOf(others[0] ?? 1);
+}
+
+function showTooltip({ clientX, clientY }, text) {
+  const tooltip = byId("tooltip");
+  tooltip.hidden = !text;
+  tooltip.textContent = text;
+  const room = document.documentElement.clientWidth - tooltip.offsetWidth - 4;
+  tooltip.style.left = `${Math.max(0, Math.min(clientX + 14, room))}px`;
+  tooltip.style.top = `${clientY - tooltip.offsetHeight - 10}px`;
+}
+
+function cellTooltip([i, j]) {
+  if (i === j) return study.names[i];
+  const pair = `${study.names[i]} ${shownMatrix().symmetric ? "and" : "→"} ${study.names[j]}`;
+  return `${pair}\n${cellText(shownMatrix(), i, j)}${comparable(i, j) ? "" : " (not independent)"}`;
+}
+
+byId("heatmap").onpointermove = (event) => {
+  const pair = cellAt(event, order);
+  showTooltip(event, pair && cellTooltip(pair));
+};
+byId("heatmap").onclick = (event) => {
+  const pair = cellAt(event, order);
+  if (pair) pick(...pair.map(itemOf));
+};
+byId("heatmap").onkeydown = (event) => {
+  const steps = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] };
+  if (!steps[event.key]) return;
+  event.preventDefault();
+  const items = [...new Set(order.map(itemOf))];
+  const moved = (id, step) => items[items.indexOf(chosen(id)) + step] ?? chosen(id);
+  pick(moved("first", steps[event.key][0]), moved("second", steps[event.key][1]));
+};
+byId("map").onpointermove = (event) => {
+  const i = memberAt(event, points);
+  showTooltip(event, i === null ? "" : `${study.names[i]}\n${study.groups[study.groupOf[i]].name}`);
+};
+byId("map").onclick = (event) => {
+  const i = memberAt(event, points);
+  if (i !== null) pick(chosen("second"), itemOf(i));
+};
+for (const id of ["heatmap", "map"]) byId(id).onpointerleave = () => (byId("tooltip").hidden = true);
+for (const id of ["method", "scores", "order"]) byId(id).onchange = showPlots;
+for (const id of ["first", "second"]) byId(id).onchange = showPair;
+byId("kind").onchange = () => {
+  listItems();
+  showPair();
+};
+listItems();
+showPlots();

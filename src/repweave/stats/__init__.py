@@ -1,0 +1,1 @@
+"""Statistics of plain matrices of members x members: separability, tests, intervals, structure."""

@@ -1,0 +1,239 @@
+"""`fuse` and `separability`, for similarity matrices as users hold them."""
+
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from repweave.cohort import per_member
+from repweave.cohort.ids import as_text
+from repweave.cohort.table import Labels
+from repweave.design import Design
+from repweave.errors import InputError
+from repweave.fusion import Fusion
+from repweave.fusion.snf import PAPERS_K, SNF
+from repweave.fusion.weave import Weave
+from repweave.matrices import Floats, rescale, symmetrise
+from repweave.stats.separability import CRITERIA, Separation
+from repweave.wording import some
+
+
+def fuse(
+    similarity: xr.DataArray | xr.Dataset | Mapping[str, Any] | Iterable[ArrayLike],
+    subjects: Labels | None = None,
+    *,
+    paper: bool = False,
+    k: int | None = None,
+    mu: float | None = None,
+    rounds: int | None = None,
+) -> xr.DataArray:
+    """Fuse several similarity matrices over the same members into one (source, target).
+
+    `similarity` is what `compare` gives, or a mapping from a name to a square array or DataFrame;
+    labelled matrices are aligned by label. Larger means more alike, on any scale. `subjects` says
+    which members are not independent: one label per member, or a mapping by name. By default a
+    DataArray's own coordinates say so.
+
+    The method is `weave`, or with `paper=True` the paper's Similarity Network Fusion, whose
+    settings are `k` (neighbours), `mu` (kernel width) and `rounds`.
+    """
+    views = _Views.of(similarity)
+    if len(views.names) < 2:
+        raise InputError(f"Fusion needs at least two views, and got {len(views.names)}.")
+    design, values = views.design(None, subjects), views.values
+    fusion: Fusion = Weave()
+    if paper:
+        fusion = SNF(PAPERS_K).tuned(len(views.members), k, mu, rounds)
+        values = np.stack([_on_unit_scale(view) for view in values])
+    elif (k, mu, rounds) != (None, None, None):
+        raise InputError("k, mu and rounds are settings of the paper's fusion: add paper=True.")
+    coords: dict[str, Any] = {"source": views.members, "target": views.members}
+    coords |= {
+        str(name): ("source", list(each)) for name, each in design.table.items() if any(each)
+    }
+    return xr.DataArray(fusion(values, design.kin), coords, ("source", "target"), name=fusion.name)
+
+
+def separability(
+    matrix: xr.DataArray | xr.Dataset | pd.DataFrame | ArrayLike,
+    groups: Labels | None = None,
+    subjects: Labels | None = None,
+) -> "pd.Series[float] | pd.DataFrame":
+    """How well a similarity matrix tells the groups apart, by every criterion.
+
+    One matrix gives a Series. A stack (metric, source, target), such as `compare` gives, gives a
+    DataFrame with a row for each method, like a study's.
+
+    Labels are one per member, or a mapping by name; by default they are the DataArray's own
+    coordinates. Pairs of members of one subject, or of one model, are left out.
+    """
+    matrix = _scores_of(matrix)
+    stacked = getattr(matrix, "ndim", None) == 3
+    views = _Views.of(matrix if stacked else {"the matrix": matrix})
+    design = views.design(groups, subjects)
+    if design.groups.min() < 0:
+        member = views.members[design.groups.argmin()]
+        raise InputError(f"Member {member!r} has no group. Give `groups`, one for each member.")
+    separations = (Separation(view, design.groups, design.kin) for view in views.values)
+    table = pd.DataFrame(
+        [{name: getattr(each, name) for name in CRITERIA} for each in separations],
+        pd.Index(views.names, name="method"),
+    )
+    if table["auc"].isna().any():
+        raise InputError(
+            "Separability needs two groups, one of them with two members that share no subject."
+        )
+    return table if stacked else table.iloc[0].rename("separability")
+
+
+@dataclass(frozen=True)
+class _Views:
+    names: list[str]
+    members: list[Hashable]
+    values: Floats  # (view, member, member), finite
+    carried: dict[str, xr.DataArray]  # the labels that came with them
+
+    @classmethod
+    def of(cls, similarity: Any) -> "_Views":
+        """Labelled matrices are aligned to the first of them; plain ones are taken in order."""
+        matrices = _by_name(_scores_of(similarity))
+        if not matrices:
+            raise InputError("There is no similarity matrix.")
+        frames = {name: _square(name, matrix) for name, matrix in matrices.items()}
+        first = next((name for name in frames if _is_named(frames[name])), next(iter(frames)))
+        members = list(frames[first].index)
+        values = [_aligned(name, frame, members, first) for name, frame in frames.items()]
+        carried = {
+            column: matrix[column]
+            for matrix in matrices.values()
+            for column in ("group", "subject", "model", "kin")
+            if isinstance(matrix, xr.DataArray) and column in matrix.coords
+            if matrix[column].ndim == 1 and any(map(as_text, matrix[column].to_numpy()))
+        }
+        return cls(list(frames), members, np.stack(values), carried)
+
+    def design(self, groups: Labels | None, subjects: Labels | None) -> Design:
+        """Labels that are given take the place of those that came with the matrices."""
+        columns: dict[str, Any] = {"group": None, "subject": None, **self.carried}
+        if subjects is not None:
+            columns = {"group": columns["group"], "subject": subjects}
+        if groups is not None:
+            columns["group"] = groups
+        table = pd.DataFrame(
+            {
+                name: map(as_text, per_member(labels, self.members, f"{name}s", complete=True))
+                for name, labels in columns.items()
+            }
+        )
+        # A study's own scores say who is kin. If all are, only some of its members were selected.
+        return Design.of(table, related="kin" if len(set(table.get("kin", ()))) > 1 else None)
+
+
+def _scores_of(similarity: Any) -> Any:
+    """Of what `compare` gives with `chance=True`, the corrected scores."""
+    corrected = isinstance(similarity, xr.Dataset) and "corrected" in similarity
+    return similarity["corrected"] if corrected else similarity
+
+
+def _on_unit_scale(view: Floats) -> Floats:
+    """The paper's distance, 1 − score, presumes scores like correlations; others are rescaled."""
+    off_diagonal = ~np.eye(len(view), dtype=bool)
+    if np.abs(view[off_diagonal]).max() <= 1 + 1e-4:
+        return view
+    return rescale(symmetrise(view), off_diagonal)
+
+
+def _by_name(similarity: Any) -> dict[str, Any]:
+    if isinstance(similarity, Mapping):
+        return {str(name): _without_lone_metric(matrix) for name, matrix in similarity.items()}
+    if getattr(similarity, "ndim", None) == 2:
+        return {"the matrix": similarity}
+    if isinstance(similarity, xr.DataArray) and similarity.ndim == 3:
+        dim = next(dim for dim in similarity.dims if dim not in ("source", "target"))
+        names = [str(name) for name in similarity[dim].to_numpy()]
+        if len(set(names)) < len(names):
+            raise InputError(f"The views' names repeat: {_some(names)}.")
+        return {name: similarity.isel({dim: index}) for index, name in enumerate(names)}
+    if isinstance(similarity, str) or not isinstance(similarity, Iterable):
+        raise InputError("Give the similarities as a mapping from a name to a square matrix.")
+    return _by_name({f"view {number}": matrix for number, matrix in enumerate(similarity, 1)})
+
+
+def _without_lone_metric(matrix: Any) -> Any:
+    """What `compare` gives for one metric is a view too."""
+    lone = isinstance(matrix, xr.DataArray) and matrix.sizes.get("metric") == 1
+    return matrix.squeeze("metric") if lone else matrix
+
+
+def _square(name: str, matrix: Any) -> pd.DataFrame:
+    try:
+        if isinstance(matrix, xr.DataArray) and matrix.ndim == 2:
+            matrix = matrix.to_pandas()
+        values = np.array(matrix, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"{name!r} is not a matrix of numbers ({error}). Names belong in a DataFrame's index: "
+            "read a table with index_col=0."
+        ) from error
+    if values.ndim != 2 or values.shape[0] != values.shape[1] or len(values) < 3:
+        raise InputError(
+            f"{name!r} has shape {values.shape}, but a similarity matrix is square, "
+            "with a row and a column for each of at least 3 members."
+        )
+    numbered = pd.RangeIndex(len(values))
+    if not isinstance(matrix, pd.DataFrame) or all(axis.equals(numbered) for axis in matrix.axes):
+        return pd.DataFrame(values)
+    rows, columns = list(matrix.index), list(matrix.columns)
+    if set(map(str, rows)) != set(map(str, columns)):  # names on one axis serve for both
+        if matrix.index.equals(numbered):
+            rows = columns
+        elif matrix.columns.equals(numbered):
+            columns = rows
+    # A CSV's header is read as text even where its first column is read as numbers.
+    order = {str(column): position for position, column in enumerate(columns)}
+    if repeated := [
+        row for row, again in zip(rows, pd.Index(rows).duplicated(), strict=True) if again
+    ]:
+        raise InputError(f"{name!r} has more than one row named {_some(repeated)}.")
+    if absent := [row for row in rows if str(row) not in order]:
+        raise InputError(f"{name!r} has a row but no column named {_some(absent)}.")
+    return pd.DataFrame(values[:, [order[str(row)] for row in rows]], rows, rows)
+
+
+def _is_named(frame: pd.DataFrame) -> bool:
+    return not isinstance(frame.index, pd.RangeIndex)
+
+
+def _aligned(name: str, frame: pd.DataFrame, members: list[Hashable], first: str) -> Floats:
+    if _is_named(frame):
+        if odd := sorted(set(members) ^ set(frame.index), key=str):
+            raise InputError(
+                f"{first!r} and {name!r} must hold the same members, but only one has {_some(odd)}."
+            )
+        order = frame.index.get_indexer(pd.Index(members))
+        frame = frame.iloc[order, order]
+    elif len(frame) != len(members):
+        raise InputError(f"{first!r} has {len(members)} members, but {name!r} has {len(frame)}.")
+    values = frame.to_numpy(copy=True)
+    diagonal = np.diag(values).copy()
+    np.fill_diagonal(values, 0)  # no method reads it, and many tools leave it blank
+    if not np.isfinite(values).all():
+        row, column = np.argwhere(~np.isfinite(values))[0]
+        raise InputError(
+            f"{name!r} holds {values[row, column]} for {members[row]!r} and {members[column]!r}. "
+            "Every pair of members needs a finite score."
+        )
+    if not diagonal.any() and values.min() == 0 and values.any():
+        raise InputError(
+            f"{name!r} looks like distances: it is 0 on the diagonal and nowhere below 0. "
+            "Negate distances; if these are similarities, set the diagonal to 1 or NaN."
+        )
+    return values
+
+
+def _some(names: list[Any]) -> str:
+    return some(map(repr, names))
