@@ -1,3 +1,4 @@
+import gc
 import io
 import subprocess
 import sys
@@ -15,6 +16,7 @@ from matplotlib.figure import Figure
 from matplotlib.path import Path
 from matplotlib.text import Text
 from PIL import Image
+from scipy import ndimage
 from scipy.cluster import hierarchy
 
 import repweave as rw
@@ -158,6 +160,27 @@ def test_the_file_grows_only_to_hold_what_the_user_adds(tiny, tmp_path):
     assert (titled[0] == 255).all()
 
 
+@pytest.mark.parametrize("name", NAMES)
+def test_the_quick_files_show_what_matplotlib_itself_saves(tiny, name):
+    figure, saved, methods = getattr(rw.figures, name)(tiny), io.BytesIO(), dict(vars(Text))
+    figure.to_bytes("png")
+    figure.axes[0].xaxis.label.set_fontsize(5)  # what was measured before must not be used
+    figure.savefig(saved)
+    quick, plain = Image.open(io.BytesIO(figure.to_bytes("png"))), Image.open(saved)
+    assert quick.info["dpi"] == plain.info["dpi"] == pytest.approx((300, 300), abs=0.01)
+    quick, plain = (np.asarray(picture.convert("L"), int) for picture in (quick, plain))
+    # Older versions of matplotlib move text to a whole pixel, which may be the next one.
+    assert (quick > ndimage.minimum_filter(plain, 3) - 64).all()
+    assert (plain > ndimage.minimum_filter(quick, 3) - 64).all()
+    assert dict(vars(Text)) == methods
+    assert gc.isenabled()
+
+
+def test_cells_are_many_pixels_wide_in_vector_files(tiny):
+    svg = ElementTree.fromstring(rw.figures.dendrogram(tiny).to_bytes("svg"))
+    assert int(svg.find(".//{*}image").get("width")) >= 6 * 20
+
+
 def test_the_legend_is_the_axes_own_and_can_be_made_again(tiny):
     for draw in rw.figures.dendrogram, rw.figures.maps, rw.figures.fused_map:
         ax = draw(tiny).axes[0]
@@ -216,6 +239,7 @@ def test_dendrogram_shows_the_fused_matrix_in_leaf_order_without_same_subject_ce
     blank = leaves["subject"].to_numpy()[:, None] == leaves["subject"].to_numpy()
     fused = np.where(blank, np.nan, tiny.fused.to_numpy()[np.ix_(order, order)])
     np.testing.assert_array_equal(ax.images[0].get_array().filled(np.nan), fused)
+    assert to_hex(ax.images[0].cmap.get_bad(), keep_alpha=True) == "#ffffffff"
     assert ax.images[0].colorbar.ax.get_xlabel() == "Fused similarity (SNF)"
 
     picture = np.asarray(Image.open(io.BytesIO(figure.to_bytes("png"))).convert("RGB"), int)

@@ -3,7 +3,9 @@
 A layout engine would draw each figure several times over to find the same places.
 """
 
+import gc
 import io
+import struct
 import threading
 import warnings
 from collections.abc import Iterator, Sequence
@@ -12,6 +14,7 @@ from typing import Any, NamedTuple, cast
 
 import matplotlib as mpl
 import numpy as np
+from isal import isal_zlib
 from matplotlib.axes import Axes
 from matplotlib.collections import PathCollection
 from matplotlib.colors import ListedColormap
@@ -28,17 +31,18 @@ from matplotlib.transforms import (
 from numpy.typing import ArrayLike, NDArray
 
 from repweave.plotting.symbols import Symbol
-from repweave.plotting.text import FACES, fitted, font, widest
+from repweave.plotting.text import FACES, fitted, font, measuring_once, widest
 
 Floats = NDArray[np.float64]
 
 COLUMN, COLUMN_AND_A_HALF, PAGE = 252.0, 385.0, 518.0  # 89, 136 and 183 mm, in points
 TITLE, X_AXIS = 17, 24  # the room above a panel for its title, and below for ticks and a label
 INK, MUTED, RULE = "#1c2430", "#5b6470", "#c9ced6"
-# Pale, so that blank cells do not glare, but never so pale as to pass for one.
-RAMP = ListedColormap(mpl.colormaps["YlGnBu"](np.linspace(0.1, 1, 256)))
+# Pale, so that blank cells do not glare, but never so pale as to pass for one. Those are white,
+# since PDF viewers give transparent cells a grey fringe.
+RAMP = ListedColormap(mpl.colormaps["YlGnBu"](np.linspace(0.1, 1, 256))).with_extremes(bad="white")
 
-_STAMP_HEIGHT = 10
+_DPI, _STAMP_HEIGHT = 300, 10
 _SETTINGS: dict[Any, Any] = {
     **{name: value for name, value in mpl.rcParamsDefault.items() if "backend" not in name},
     "font.sans-serif": ["Helvetica", *FACES],
@@ -46,14 +50,10 @@ _SETTINGS: dict[Any, Any] = {
     "ps.fonttype": 42,
     "svg.fonttype": "none",
     "svg.hashsalt": "repweave",
-    "savefig.dpi": 300,
+    "savefig.dpi": _DPI,
     "text.hinting": "no_hinting",
 }
-_UNDATED: dict[str, dict[str, Any]] = {
-    "svg": {"metadata": {"Date": None}},
-    "pdf": {"metadata": {"CreationDate": None}},
-    "png": {"pil_kwargs": {"compress_level": 1}},
-}
+_UNDATED = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
 _SETTINGS_LOCK = threading.RLock()
 
 
@@ -63,7 +63,14 @@ def journal_style() -> Iterator[None]:
     with _SETTINGS_LOCK, mpl.rc_context(), warnings.catch_warnings():
         mpl.rcParams.update({k: v for k, v in _SETTINGS.items() if mpl.rcParams[k] != v})
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        yield
+        # Axes are thousands of small objects, which would set off searches of the whole heap.
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            yield
+        finally:
+            if collecting:
+                gc.enable()
 
 
 class JournalFigure(Figure):
@@ -82,13 +89,31 @@ class JournalFigure(Figure):
     def to_bytes(self, kind: str) -> bytes:
         """A file of just the figure's size. The same figure always gives the same bytes."""
         stream = io.BytesIO()
-        super().savefig(stream, format=kind, **_UNDATED[kind])
+        with measuring_once(self, vars(self).setdefault("_label_layouts", {})):
+            if kind == "png":
+                super().savefig(stream, format="rgba")
+                return _png(stream.getvalue(), int(self.get_figwidth() * _DPI))
+            super().savefig(stream, format=kind, metadata=_UNDATED[kind])
         return stream.getvalue()
 
     def _repr_svg_(self) -> str:
         stream = io.StringIO()
         self.savefig(stream, format="svg")
         return stream.getvalue()
+
+
+def _png(rgba: bytes, width: int) -> bytes:
+    """Pillow tries five filters on every row, which takes six times as long for a larger file."""
+    rows = np.pad(np.frombuffer(rgba, np.uint8).reshape(-1, 4 * width), [(0, 0), (1, 0)])
+    per_metre = round(_DPI / 0.0254)
+    chunks = [
+        b"IHDR" + struct.pack(">2I5B", width, len(rows), 8, 6, 0, 0, 0),
+        b"pHYs" + struct.pack(">2IB", per_metre, per_metre, 1),
+        b"IDAT" + isal_zlib.compress(rows.data, 1),
+        b"IEND",
+    ]
+    framed = [(len(one) - 4).to_bytes(4) + one + isal_zlib.crc32(one).to_bytes(4) for one in chunks]
+    return b"".join([b"\x89PNG\r\n\x1a\n", *framed])
 
 
 class Box(NamedTuple):

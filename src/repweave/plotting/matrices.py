@@ -16,7 +16,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import AsinhNorm, ListedColormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
-from matplotlib.transforms import Bbox, TransformedBbox, offset_copy
+from matplotlib.transforms import Affine2D, Bbox, TransformedBbox, offset_copy
 from numpy.typing import ArrayLike
 
 from repweave.plotting.layout import (
@@ -127,9 +127,10 @@ def pairs_and_estimates(
     """(a) An effect size, called `label`, for `pairs` (method, group, group); above 12 groups, each
     group's mean. (b) Under `heading`, each method's `estimates`. No scale goes beyond ±`cap`.
     """
-    title, rows, values = _pair_rows(pairs, groups, label)
     methods = _labels(methods, 70)
     across = max(float(np.clip(17 * len(methods), 80, 150)), 7 * len(methods))
+    spare = PAGE - across - widest(methods, 6) - 170
+    title, rows, values = _pair_rows(pairs, groups, label, min(spare / 2, 76))
     left = max(widest(rows, 6) + 7, 36)
     start = left + across + 22
     first = start + max(widest(methods, 6) + 4, 10)
@@ -163,9 +164,9 @@ def pairs_and_estimates(
     ticks = np.array([t for t in (0, 1, -1, 100, 10, -10, -100, 5, 20, 2, 50) if low <= t <= high])
     places = across * np.asarray(image.norm(ticks))
     ticks = ticks[spaced(places, [text_width(number(tick, 0), 6) + 5 for tick in ticks])]
-    _colour_bar(
-        layout, image, box, box.bottom + footer, label, ticks=np.sort(ticks), format="{x:g}"
-    )
+    extend = ("neither", "min", "max", "both")[(values < -cap).any() + 2 * (values > cap).any()]
+    scale = {"ticks": np.sort(ticks), "format": "{x:g}", "extend": extend}
+    _colour_bar(layout, image, box, box.bottom + footer, label, **scale)
     layout.heading(2, "a")
     layout.heading(start - 6, "b", heading)
     return layout.finish()
@@ -214,7 +215,7 @@ def clustermap(
     panel.xaxis.labelpad = 11 * layout.scale
     panel.yaxis.tick_right()
     panel.yaxis.set_label_position("right")
-    panel.yaxis.set_tick_params(length=0, pad=10 * layout.scale)
+    panel.yaxis.set_tick_params(right=False, pad=10 * layout.scale)
     runs = _runs(leaves)
     texts, middles = [labels[leaves[run[0]]] for run in runs], [np.mean(run) for run in runs]
     _name(layout, panel.yaxis, texts, box.height, [len(run) for run in runs], middles, size)
@@ -224,7 +225,7 @@ def clustermap(
     tree.yaxis.set_visible(False)
     tree.spines[["left", "top", "right"]].set_visible(False)
     tree.set_xlim(1.03 * (linkage[:, 2].max() or 1), 0)
-    tree.xaxis.set_major_locator(FewTicks(tree_width))
+    tree.xaxis.set(major_locator=FewTicks(tree_width), major_formatter="{x:g}")
     within = [np.ptp(in_order[np.rint(ends[1:3, 1]).astype(int)]) == 0 for ends in branches]
     colours, thickness = np.where(within, INK, "#9aa2ad"), (0.7 if named else 0.4) * layout.scale
     tree.add_collection(LineCollection(branches, colors=colours, linewidths=thickness), False)
@@ -243,10 +244,26 @@ def _runs(items: Sequence[object]) -> list[list[int]]:
     return [list(run) for _, run in groupby(range(len(items)), items.__getitem__)]
 
 
+class _Cells(AxesImage):
+    """Enlarged in SVG and PDF, since some viewers blur an image of one pixel for each cell."""
+
+    def make_image(self, renderer: Any, magnification: float = 1, unsampled: bool = False) -> Any:
+        pixels, x, y, transform = super().make_image(renderer, magnification, unsampled)
+        if unsampled and pixels is not None:
+            across, down = np.ceil(np.divide(self.axes.bbox.size, pixels.shape[1::-1])).astype(int)
+            pixels = pixels.repeat(down, axis=0).repeat(across, axis=1)
+            return pixels, x, y, Affine2D().scale(1 / across, 1 / down) + transform
+        return pixels, x, y, transform
+
+
 def _cells(ax: Axes, values: Floats) -> AxesImage:
-    image = ax.imshow(values, RAMP, Normalize(*extent(values)), aspect="auto", interpolation="none")
+    image = _Cells(ax, cmap=RAMP, norm=Normalize(*extent(values)), interpolation="none")
+    image.set_data(values)
+    image.set_extent((-0.5, values.shape[1] - 0.5, len(values) - 0.5, -0.5))
+    ax.add_image(image).set_clip_path(ax.patch)
+    ax.set(xlim=image.get_extent()[:2], ylim=image.get_extent()[2:], aspect="auto")
     ax.spines[:].set_visible(False)
-    ax.tick_params(length=0)
+    ax.tick_params(length=0, left=False, bottom=False)
     ax.grid(False)
     return image
 
@@ -291,12 +308,12 @@ def _name(
 
 
 def _colour_bar(
-    layout: Layout, image: AxesImage, above: Box, top: float, label: str, **ticks: Any
+    layout: Layout, image: AxesImage, above: Box, top: float, label: str, **scale: Any
 ) -> None:
     box = Box(above.left, top + 14, min(above.width, 150), 5)
     ax = layout.axes(box)
-    ticks = ticks or {"ticks": FewTicks(box.width)}
-    bar = ax.figure.colorbar(image, cax=ax, orientation="horizontal", **ticks)
+    scale = scale or {"ticks": FewTicks(box.width)}
+    bar = ax.figure.colorbar(image, cax=ax, orientation="horizontal", **scale)
     bar.minorticks_off()
     ax.spines["outline"].set_visible(False)
     label = _labels([label], box.width + 30)[0]
@@ -327,14 +344,16 @@ def _outline(layout: Layout, ax: Axes, blocks: list[tuple[int, int, int]], colou
     ax.add_collection(LineCollection(lines, colors=colour, linewidths=0.9 * layout.scale), False)
 
 
-def _pair_rows(pairs: Floats, groups: Sequence[str], label: str) -> tuple[str, list[str], Floats]:
+def _pair_rows(
+    pairs: Floats, groups: Sequence[str], label: str, name_width: float
+) -> tuple[str, list[str], Floats]:
     """The heat map's title, its row labels and its values (row, method)."""
     first, second = np.triu_indices(len(groups), 1)
     if len(first) > _MOST_PAIRS:
         with np.errstate(invalid="ignore"):
             means = np.nansum(pairs, axis=2) / (~np.isnan(pairs)).sum(axis=2)
         return f"Mean {label} against the other groups", _labels(groups, 120), means.T
-    names = _labels(groups, 70)
+    names = _labels(groups, name_width)
     rows = [f"{names[a]} – {names[b]}" for a, b in zip(first, second, strict=True)]
     return f"{label} for each pair of groups", rows, pairs[:, first, second].T
 
@@ -349,7 +368,7 @@ def _estimates(layout: Layout, box: Box, one: Estimates, cap: float, accented: i
     ax.set(xlim=limits, ylim=(len(table) - 0.5, -0.5))
     ax.xaxis.set_major_locator(FewTicks(box.width))
     ax.spines[["left", "top", "right"]].set_visible(False)
-    ax.yaxis.set_tick_params(length=0)
+    ax.tick_params("y", length=0, left=False)
 
     xs, ys = table.clip(*limits), np.arange(len(table))
     colours = np.where(ys == accented, _ACCENT, MUTED)

@@ -49,7 +49,7 @@ def scatter_maps(
     columns = len(maps) if len(maps) < 3 else min((4, 3), key=lambda n: -len(maps) % n)
     columns = 4 if len(maps) > 9 else columns  # or the page would be too long
     width = {1: COLUMN, 2: COLUMN_AND_A_HALF}.get(columns, PAGE)
-    y_axis = 41 if columns == 1 else 24  # a grid's y labels are upright, to leave it more room
+    y_axis = 41 if columns == 1 else 27  # a grid's y labels are upright, to leave it more room
     lone = room(ax) if ax and columns == 1 else None
     across = (width - _RIGHT) / columns - y_axis if lone is None else lone[0]
     width = columns * (across + y_axis) + _RIGHT
@@ -90,7 +90,7 @@ def _draw(
     unit = max(spans / size) / 0.84 if max(spans) > 1e-6 else 1 / size[0]  # per point of type
     corner = points.min(axis=0) + (spans - unit * size) / 2
     xlim, ylim = np.column_stack([corner, corner + unit * size])
-    ax.set(xlim=xlim, ylim=ylim, aspect="equal")
+    ax.set(xlim=xlim, ylim=ylim, aspect="equal", anchor="SW")
     for axis in ax.xaxis, ax.yaxis:
         axis.set_major_locator(FewTicks(0.6 * size[0] + 10, 0.08, _STEPS))
 
