@@ -321,13 +321,20 @@ def test_a_vast_dprime_stretches_neither_the_axis_nor_the_colours(full):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("name", NAMES)
-def test_members_that_are_all_the_same_can_be_drawn(name):
-    arrays = [np.random.default_rng(0).normal(size=(40, 5))] * 4
-    study = rw.analyse(rw.Cohort(arrays, groups=list("aabb")), metrics=["rsa", "cka"])
-    figure = getattr(rw.figures, name)(study)
-    assert_fits_a_journal(figure)
-    assert all(np.isfinite(one.get_offsets()).all() for one in figure.findobj(PathCollection))
+@pytest.mark.parametrize("value", [1.0, np.nan])
+def test_members_that_are_all_the_same_can_be_drawn(value):
+    same, names, groups = np.full((4, 4), value), list("wxyz"), list("aabb")
+    linkage, estimates = hierarchy.linkage(np.zeros(6)), [Estimates("AUC", *same[:3])]
+    for figure in (
+        scatter_maps([Map(np.zeros((4, 2)), "RSA", "PC1", "PC2")], groups),
+        clustermap(same, linkage, names, groups, [1] * 4, label="RSA"),
+        heatmap(same, names, names, label="RSA", outline_best=True),
+        pairs_and_estimates(
+            same.reshape(4, 2, 2), groups[1:3], names, estimates, label="d′", heading="", cap=100
+        ),
+    ):
+        assert_fits_a_journal(figure)
+        assert all(np.isfinite(one.get_offsets()).all() for one in figure.findobj(PathCollection))
 
 
 def test_a_group_keeps_its_colour_and_shape_in_every_figure(full):
