@@ -91,12 +91,13 @@ def test_a_new_built_in_metric_is_one_file(tmp_path):
     shutil.copytree(Path(rw.__file__).parent, tmp_path / "repweave")
     (tmp_path / "repweave/metrics/widths.py").write_text(WIDTHS)
     script = (
-        "import sys, numpy as np, repweave as rw; from repweave.metrics import Rows, Widths\n"
+        "import sys, numpy as np, repweave as rw; from repweave.metrics import Rows\n"
+        "from repweave.metrics.widths import Widths\n"
         "print(rw.compare([np.eye(40, 5), np.eye(40, 10)], 'widths').values.min())\n"
         "print(Widths(2).record(Rows(40))['code'], 'numba' in sys.modules)"
     )
     printed = python("-c", script, path=tmp_path).split()
-    assert printed == ["0.5", "repweave.metrics.Widths(power=2)", "False"]
+    assert printed == ["0.5", "repweave.metrics.widths.Widths(power=2)", "False"]
 
 
 def test_a_plugin_is_a_class_or_an_instance_and_works_by_name(install, pair, tmp_path):

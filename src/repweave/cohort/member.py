@@ -1,11 +1,9 @@
 """One matrix of a cohort: a recipe that turns the numbers as given into clean stimuli x units."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol, TypeVar, cast
+from typing import Any, Protocol, Self, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +19,15 @@ MAX_MEMBERS = 10_000
 MAX_ROWS = 2_000_000
 MAX_UNITS = 10_000_000
 MAX_VALUES = 8_000_000_000
+STRIP_VALUES = 2**18  # a strip stays in the processor's cache between two passes over it
+THREADED_VALUES = 1_000_000  # for smaller members, threads cost more than they save
+TRANSPOSE = (
+    "It looks like units x stimuli. If so, transpose it: put yes in a transpose column of the "
+    "members table, or pass array.T."
+)
+
+Matrix = NDArray[np.floating[Any]]
+T = TypeVar("T")
 
 
 def check_member_count(count: int) -> None:
@@ -77,19 +84,8 @@ class Borrowed:
         return False
 
 
-TRANSPOSE = (
-    "It looks like units x stimuli. If so, transpose it: put yes in a transpose column of the "
-    "members table, or pass array.T."
-)
-
-
 def described(name: str, file: str) -> str:
     return f"Member {name!r} ({file})" if file else f"Member {name!r}"
-
-
-Matrix = NDArray[np.floating[Any]]
-
-STRIP_VALUES = 2**18  # a strip stays in the processor's cache between two passes over it
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,7 +102,7 @@ class Member:
     _digest: list[str] = field(default_factory=list, init=False, repr=False)
 
     @classmethod
-    def of(cls, name: str, row: Row, file: str, source: Source, labels: RowLabels) -> Member:
+    def of(cls, name: str, row: Row, file: str, source: Source, labels: RowLabels) -> Self:
         """A member on all its own stimuli and units, yet to be aligned and screened."""
         rows, units = source.shape
         for noun, given in (("stimulus id", labels.ids), ("block", labels.blocks)):
@@ -173,10 +169,10 @@ class Member:
         self._digest[:] = [sha.hexdigest()]
         return sha.hexdigest()
 
-    def take(self, stimuli: Index) -> Member:
+    def take(self, stimuli: Index) -> Self:
         return replace(self, picks=self.picks.take(stimuli))
 
-    def cut(self, units: int) -> Member:
+    def cut(self, units: int) -> Self:
         """At most this many units, chosen by a seed that depends on the numbers alone."""
         if units >= self.units:
             return self
@@ -184,7 +180,7 @@ class Member:
         chosen = np.sort(random.choice(self.units, units, replace=False))
         return replace(self, kept=self.used_units[chosen])
 
-    def with_matrix(self, matrix: NDArray[Any]) -> Member:
+    def with_matrix(self, matrix: NDArray[Any]) -> Self:
         """The same member on other numbers, which are yet to be screened."""
         if len(matrix) != (n := len(self.picks)):
             raise InputError(f"{self._where} has {len(matrix):,} rows, but the cohort has {n:,}.")
@@ -192,7 +188,7 @@ class Member:
             self, source=Borrowed(matrix), picks=Picks.each(n), kept=None, dropped_units=0
         )
 
-    def screened(self, stimuli: Ids | None) -> Member:
+    def screened(self, stimuli: Ids | None) -> Self:
         """Without the units that are constant or NaN throughout. Any other gap is an error."""
         array = self.source.read()
         low, high = _range(self._strips(array))
@@ -264,12 +260,7 @@ def _varying(low: Matrix, high: Matrix) -> NDArray[np.bool_]:
     return (low < high) & np.isfinite(low) & np.isfinite(high)
 
 
-T = TypeVar("T")
-
-FEWEST_VALUES = 1_000_000
-
-
 def side_by_side(work: Callable[[Member], T], members: Sequence[Member]) -> list[T]:
-    if all(len(member.picks) * member.units < FEWEST_VALUES for member in members):
+    if all(len(member.picks) * member.units < THREADED_VALUES for member in members):
         return [work(member) for member in members]
     return in_threads(work, members)

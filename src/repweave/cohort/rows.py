@@ -1,12 +1,10 @@
 """A matrix's rows: their ids and blocks, and which of them make each stimulus."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +14,11 @@ from repweave.cohort.ids import NUMBER, Ids, as_ids, plain
 from repweave.errors import InputError
 from repweave.wording import some
 
+IDS = ("id", "name")
+FEWEST_MERGED = 5  # blocks: one for each fold
+
 Index = NDArray[np.intp]
+Blocking = tuple[Ids | None, Sequence[Hashable]]  # each row's id, if rows have any, and its block
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,11 +27,11 @@ class Picks:
     counts: Index  # how many of them each stimulus has
 
     @classmethod
-    def each(cls, n_rows: int) -> Picks:
+    def each(cls, n_rows: int) -> Self:
         return cls(np.arange(n_rows), np.ones(n_rows, np.intp))
 
     @classmethod
-    def by_id(cls, ids: Sequence[str]) -> Picks:
+    def by_id(cls, ids: Sequence[str]) -> Self:
         """A stimulus for each distinct id, in order of first appearance."""
         codes = first_seen(ids)
         return cls(np.argsort(codes, kind="stable"), np.bincount(codes))
@@ -50,17 +52,18 @@ class Picks:
         """Whether these are just the matrix's first rows, as they lie."""
         return not self.repeated and np.array_equal(self.rows, np.arange(len(self)))
 
-    def take(self, stimuli: Index) -> Picks:
+    def take(self, stimuli: Index) -> Self:
         counts = self.counts[stimuli]
-        return Picks(self.rows[np.repeat(self.starts[stimuli], counts) + _turns(counts)], counts)
+        rows = self.rows[np.repeat(self.starts[stimuli], counts) + _turns(counts)]
+        return type(self)(rows, counts)
 
-    def halves(self, random: np.random.Generator) -> tuple[Picks, Picks]:
+    def halves(self, random: np.random.Generator) -> tuple[Self, Self]:
         """Deal each stimulus's repeats to two sides. An odd one goes to either."""
         stimulus = np.repeat(np.arange(len(self)), self.counts)
         shuffled = self.rows[np.lexsort((random.random(len(self.rows)), stimulus))]
         first = (_turns(self.counts) + random.integers(2, size=len(self))[stimulus]) % 2 == 0
         one, other = (
-            Picks(shuffled[side], np.bincount(stimulus[side])) for side in (first, ~first)
+            type(self)(shuffled[side], np.bincount(stimulus[side])) for side in (first, ~first)
         )
         return one, other
 
@@ -97,9 +100,6 @@ def _turns(counts: Index) -> Index:
     return np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
 
 
-IDS = ("id", "name")
-
-
 @dataclass(frozen=True, eq=False)
 class RowLabels:
     ids: Ids | None = None
@@ -109,9 +109,7 @@ class RowLabels:
     gaps: tuple[int, ...] = ()  # the rows after which a table had an empty line
 
     @classmethod
-    def given(
-        cls, ids: Iterable[Any] | None, blocks: Iterable[Any] | None, where: str
-    ) -> RowLabels:
+    def given(cls, ids: Iterable[Any] | None, blocks: Iterable[Any] | None, where: str) -> Self:
         """Labels that the user declared to be stimulus ids and blocks."""
         return cls(
             None if ids is None else as_ids(ids, where),
@@ -119,7 +117,7 @@ class RowLabels:
         )
 
     @classmethod
-    def among(cls, along: dict[Any, Any], where: str, *, ids_given: bool) -> RowLabels:
+    def among(cls, along: dict[Any, Any], where: str, *, ids_given: bool) -> Self:
         """The ids and blocks among an array's own labels for its rows, which are keyed by name."""
         block = words.find(along, words.BLOCK)
         blocks = None if block is None else along[block]
@@ -158,7 +156,7 @@ class RowLabels:
         start = int(self.ids[0])
         return start if self.ids == tuple(map(str, range(start, start + len(self.ids)))) else None
 
-    def overridden(self, given: RowLabels, where: str) -> RowLabels:
+    def overridden(self, given: Self, where: str) -> Self:
         """These labels, which came inside an array, under the ones that the user gave for it."""
         own = set(self.ids or ()) if self.numbered_from is None else set()
         if own and given.ids and 2 * len(own.intersection(given.ids)) > len(own):
@@ -182,11 +180,6 @@ def _restarts(values: Iterable[Any]) -> bool:
 
 def _rising(ids: Ids) -> bool:
     return all(map(NUMBER.fullmatch, ids)) and all(a < b for a, b in pairwise(map(float, ids)))
-
-
-FEWEST_MERGED = 5  # one for each fold
-
-Blocking = tuple[Ids | None, Sequence[Hashable]]  # each row's id, if rows have any, and its block
 
 
 def merge_blocks(stimuli: Ids | None, n_rows: int, blockings: Iterable[Blocking]) -> Index | None:

@@ -20,7 +20,7 @@ from repweave.metrics import Metric
 from repweave.metrics.registry import fingerprint
 from repweave.progress import Advance, progress_bar
 
-FRUITLESS_ATTEMPTS = 3
+RETRIES = 3  # in a row, of lost work, without a task finished
 ENTRY = np.dtype([("source", "S32"), ("target", "S32"), ("values", "<f8", 2)])
 FILES_AT_ONCE = 256
 
@@ -55,23 +55,23 @@ class Driver:
         """Compute what is missing, and return how many pairs that was."""
         if pairs := int(self.grid.once(self._missing(self.metrics)).sum()):
             with _pool(self.execution) as pool:
-                self._persist(pool, title)
+                self._with_retries(pool, title)
         return pairs
 
     def _missing(self, metrics: Sequence[Metric]) -> Mask:
         gaps = [np.isnan(self.values[m.name][..., : 1 + self.chance]).any(axis=2) for m in metrics]
         return np.asarray(self.wanted & np.any(gaps, axis=0))
 
-    def _persist(self, pool: Pool, title: str) -> None:
+    def _with_retries(self, pool: Pool, title: str) -> None:
         """Plan again whenever work is lost, for as long as that gets anywhere."""
-        fruitless = 0
+        failures = 0
         while True:
             done = self.tasks_done
             try:
                 return self._attempt(pool, title)
             except WorkLostError:
-                fruitless = fruitless + 1 if self.tasks_done == done else 0
-                if fruitless == FRUITLESS_ATTEMPTS:
+                failures = failures + 1 if self.tasks_done == done else 0
+                if failures == RETRIES:
                     raise
 
     def _attempt(self, pool: Pool, title: str) -> None:
@@ -182,24 +182,24 @@ class Cache:
         entries = np.empty(len(values), ENTRY)
         entries["source"], entries["target"] = self.keys[[sources, targets]]
         entries["values"] = values
-        content, shelf = entries.tobytes(), self._shelf(metric)
-        shelf.mkdir(parents=True, exist_ok=True)
-        draft = shelf / f"{uuid.uuid4().hex}.draft"
+        content, folder = entries.tobytes(), self._folder_of(metric)
+        folder.mkdir(parents=True, exist_ok=True)
+        draft = folder / f"{uuid.uuid4().hex}.draft"
         try:
             draft.write_bytes(content)
-            draft.replace(shelf / f"{_hash(content)}.scores")
+            draft.replace(folder / f"{_hash(content)}.scores")
         finally:
             draft.unlink(missing_ok=True)
 
     def _entries(self, metric: Metric) -> Iterator[NDArray[np.void]]:
         """A few files at a time, since the cache may hold far more than was asked for."""
-        files = [] if metric.version is None else sorted(self._shelf(metric).glob("*.scores"))
+        files = [] if metric.version is None else sorted(self._folder_of(metric).glob("*.scores"))
         for start in range(0, len(files), FILES_AT_ONCE):
             batch = files[start : start + FILES_AT_ONCE]
             whole = [data for file in batch if _hash(data := file.read_bytes()) == file.stem]
             yield np.frombuffer(b"".join(whole), ENTRY)
 
-    def _shelf(self, metric: Metric) -> Path:
+    def _folder_of(self, metric: Metric) -> Path:
         return self.folder / _hash(fingerprint(metric) + repr(self.rows).encode())
 
 

@@ -12,6 +12,7 @@ import psutil
 from numpy.typing import ArrayLike, NDArray
 
 from repweave.cohort import Cohort
+from repweave.cohort.rows import Index
 from repweave.metrics import Metric, Rows
 from repweave.metrics.base import CALL
 
@@ -21,7 +22,6 @@ TASK_SECONDS = 2.0  # what an interruption can lose, per worker
 TASKS_PER_WORKER = 4
 
 Mask = NDArray[np.bool_]
-Index = NDArray[np.intp]
 
 
 def rows_of(cohort: Cohort) -> Rows:

@@ -1,4 +1,4 @@
-"""Scores with labels: the engine's two entrances."""
+"""Scores with labels: `compare` for users, and `score_pairs` for analyses."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, Literal, TypeAlias, Unpack, overload

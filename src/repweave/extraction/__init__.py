@@ -20,13 +20,12 @@ from repweave.errors import InputError
 from repweave.extraction.images import ImageFolder
 from repweave.extraction.roster import Settings, read_models
 from repweave.io import read
+from repweave.io.files import PathLike
 from repweave.io.writing import MEMBERS
 
 if TYPE_CHECKING:
     from PIL.Image import Image
     from torch import Tensor, nn
-
-StrPath = str | os.PathLike[str]
 
 
 def require_extra() -> None:
@@ -38,9 +37,9 @@ def require_extra() -> None:
 
 
 def extract(
-    images: StrPath | Iterable[Any],
-    models: StrPath | Sequence[StrPath] | nn.Module | Mapping[str, nn.Module],
-    out: StrPath | None = None,
+    images: PathLike | Iterable[Any],
+    models: PathLike | Sequence[PathLike] | nn.Module | Mapping[str, nn.Module],
+    out: PathLike | None = None,
     *,
     layers: str | Sequence[str] = (),
     depths: int | None = None,

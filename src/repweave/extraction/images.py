@@ -19,6 +19,7 @@ from repweave.cohort.ids import as_id
 from repweave.devices import cores, in_threads
 from repweave.errors import InputError
 from repweave.extraction.roster import Settings
+from repweave.io.files import PathLike
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -41,7 +42,7 @@ NAMED_AT_MOST = 10
 class ImageFolder:
     """A feed that decodes its images in threads, ahead of the models."""
 
-    def __init__(self, folder: str | os.PathLike[str], settings: Settings) -> None:
+    def __init__(self, folder: PathLike, settings: Settings) -> None:
         root = Path(folder).expanduser()
         if not root.is_dir():
             raise InputError(f"{root} is not a folder. Name the folder that holds the images.")

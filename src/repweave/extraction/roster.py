@@ -1,17 +1,17 @@
 """What was asked for: which models, by name or in a roster table, and what to read from them."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
+from typing import Self
 from urllib.parse import urlsplit
 
 from repweave.devices import check_device
 from repweave.errors import InputError
+from repweave.io.files import PathLike
 from repweave.io.formats import SPREADSHEETS
 from repweave.io.tables import read_table
 
@@ -86,7 +86,7 @@ class Model:
         """The checkpoint as it may be shown: a URL's query can hold an access token."""
         return self.checkpoint.partition("?")[0] if self.is_url else self.checkpoint
 
-    def labelled(self, bare_name: str) -> Model:
+    def labelled(self, bare_name: str) -> Self:
         """With a name and a family. `bare_name` is the architecture's, without its weights."""
         name = Path(self.architecture).name
         if self.is_untrained:
@@ -98,11 +98,11 @@ class Model:
             family = next(known, _kind(bare_name))
         return replace(self, name=self.name or name, family=self.family or family)
 
-    def control(self) -> Model:
-        return Model(self.architecture, UNTRAINED, layers=self.layers)
+    def control(self) -> Self:
+        return type(self)(self.architecture, UNTRAINED, layers=self.layers)
 
 
-def read_models(requests: Iterable[str | os.PathLike[str]]) -> list[Model]:
+def read_models(requests: Iterable[PathLike]) -> list[Model]:
     models: list[Model] = []
     for request in requests:
         text = os.fspath(request).strip()

@@ -1,7 +1,5 @@
 """The output folder: an array and a record per member, and the tables that list them."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 from collections import Counter
@@ -27,6 +25,50 @@ from repweave.io.writing import MEMBERS, MODELS, STIMULI, CohortFolder, Row
 FORMAT_VERSION = 1  # raise it when the same recipe would give other features
 RECORDS = "provenance"
 NO_WEIGHTS = hashlib.sha256().hexdigest()
+
+
+class GrowingArray:
+    """A .npy file written a few rows at a time. Its header has room for any count of rows."""
+
+    def __init__(self, file: Path, units: int) -> None:
+        self.file, self.units, self.rows = file, units, 0
+        file.touch()
+
+    def append(self, values: NDArray[np.float32]) -> None:
+        if values.shape[1] != self.units:
+            raise InputError(
+                f"Some images give {self.units} units and others {values.shape[1]}. "
+                "Bring them to one size, or use the pool 'mean'."
+            )
+        self.rows += len(values)
+        header = {"descr": "<f4", "fortran_order": False, "shape": (self.rows, self.units)}
+        with self.file.open("r+b") as stream:
+            np.lib.format.write_array_header_1_0(stream, header)
+            stream.seek(0, 2)
+            stream.write(np.ascontiguousarray(values, "<f4").data)
+
+
+class Staging:
+    """Members that grow on disk, batch by batch."""
+
+    def __init__(self, folder: Path, expected_rows: int) -> None:
+        self._folder, self._expected_rows = folder, expected_rows
+        self.members: dict[tuple[Job, str], tuple[GrowingArray, dict[str, Any]]] = {}
+
+    def append(self, job: Job, found: dict[str, Features], about: dict[str, Any]) -> None:
+        for layer, (values, taken_from, pooling) in found.items():
+            if (job, layer) not in self.members:
+                shape = max(self._expected_rows, len(values)), values.shape[1]
+                check_matrix(job.member(layer), shape, values.dtype)
+                array = GrowingArray(self._folder / _array(job.member(layer)), values.shape[1])
+                record = {"taken_from": taken_from, "pooling": pooling, **about}
+                self.members[job, layer] = array, record
+            self.members[job, layer][0].append(values)
+
+    def discard(self, job: Job) -> None:
+        for layer in job.layers:
+            if member := self.members.pop((job, layer), None):
+                member[0].file.unlink()
 
 
 class FeatureStore:
@@ -123,50 +165,6 @@ class FeatureStore:
         if not self._folder.holds(name):
             return {}
         return dict(json.loads((self._folder.path / name).read_text()))
-
-
-class Staging:
-    """Members that grow on disk, batch by batch."""
-
-    def __init__(self, folder: Path, expected_rows: int) -> None:
-        self._folder, self._expected_rows = folder, expected_rows
-        self.members: dict[tuple[Job, str], tuple[GrowingArray, dict[str, Any]]] = {}
-
-    def append(self, job: Job, found: dict[str, Features], about: dict[str, Any]) -> None:
-        for layer, (values, taken_from, pooling) in found.items():
-            if (job, layer) not in self.members:
-                shape = max(self._expected_rows, len(values)), values.shape[1]
-                check_matrix(job.member(layer), shape, values.dtype)
-                array = GrowingArray(self._folder / _array(job.member(layer)), values.shape[1])
-                record = {"taken_from": taken_from, "pooling": pooling, **about}
-                self.members[job, layer] = array, record
-            self.members[job, layer][0].append(values)
-
-    def discard(self, job: Job) -> None:
-        for layer in job.layers:
-            if member := self.members.pop((job, layer), None):
-                member[0].file.unlink()
-
-
-class GrowingArray:
-    """A .npy file written a few rows at a time. Its header has room for any count of rows."""
-
-    def __init__(self, file: Path, units: int) -> None:
-        self.file, self.units, self.rows = file, units, 0
-        file.touch()
-
-    def append(self, values: NDArray[np.float32]) -> None:
-        if values.shape[1] != self.units:
-            raise InputError(
-                f"Some images give {self.units} units and others {values.shape[1]}. "
-                "Bring them to one size, or use the pool 'mean'."
-            )
-        self.rows += len(values)
-        header = {"descr": "<f4", "fortran_order": False, "shape": (self.rows, self.units)}
-        with self.file.open("r+b") as stream:
-            np.lib.format.write_array_header_1_0(stream, header)
-            stream.seek(0, 2)
-            stream.write(np.ascontiguousarray(values, "<f4").data)
 
 
 def _array(member: str) -> str:

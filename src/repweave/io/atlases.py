@@ -12,11 +12,12 @@ from nibabel.freesurfer.io import read_annot, read_label
 from numpy.typing import NDArray
 
 from repweave.cohort.ids import as_id, as_text
+from repweave.cohort.rows import Index
 from repweave.cohort.words import word
 from repweave.errors import InputError
 from repweave.io.cells import Line, open_sheets
 from repweave.io.files import opening
-from repweave.io.images import Grid, Indices, open_scan, side_of, stem, without_side
+from repweave.io.images import Grid, open_scan, side_of, stem, without_side
 from repweave.io.tables import read_table
 from repweave.wording import some
 
@@ -228,7 +229,7 @@ def _matching(pattern: str, known: Collection[str]) -> list[str]:
     return [name for name in known if expression.fullmatch(name)]
 
 
-def places_by_label(labels: NDArray[np.generic]) -> dict[int, Indices]:
+def places_by_label(labels: NDArray[np.generic]) -> dict[int, Index]:
     """Each label's places, in the order in which NumPy's `data[labels == label]` gives them."""
     flat = np.rint(np.nan_to_num(labels, nan=-1)).astype(np.int64).ravel()
     labelled = np.flatnonzero(flat >= 0)
@@ -238,13 +239,13 @@ def places_by_label(labels: NDArray[np.generic]) -> dict[int, Indices]:
     return dict(zip(values.tolist(), np.split(places, starts[1:]), strict=False))
 
 
-def pool(parts: Iterable[Indices]) -> Indices:
+def pool(parts: Iterable[Index]) -> Index:
     """The units of all parts, each once, in order."""
     units = np.concatenate([np.empty(0, np.intp), *parts])
     return units[np.sort(np.unique(units, return_index=True)[1])]
 
 
-def units_to_read(regions: dict[str, Indices]) -> tuple[Indices, dict[str, Indices]]:
+def units_to_read(regions: dict[str, Index]) -> tuple[Index, dict[str, Index]]:
     """The units of all regions in ascending order, and where among them each region's are."""
     units = np.sort(pool(regions.values()))
     return units, {name: np.searchsorted(units, own) for name, own in regions.items()}

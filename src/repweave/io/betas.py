@@ -11,9 +11,10 @@ import numpy as np
 import pandas as pd
 
 from repweave.cohort.ids import natural_order
+from repweave.cohort.rows import Index
 from repweave.devices import in_threads
 from repweave.errors import InputError
-from repweave.io.images import READERS, SUFFIX, Indices, Scan, Values, open_scan, without_side
+from repweave.io.images import READERS, SUFFIX, Scan, Values, open_scan, without_side
 from repweave.io.tables import read_stimuli
 from repweave.progress import Advance
 from repweave.wording import some
@@ -117,7 +118,7 @@ class Series:
         self.n_maps = sum(scan.n_maps for scan in scans)
         self.stems = [without_side(scan.path, self.grids) for scan in scans]
 
-    def read(self, columns: Indices, workers: int | None, advance: Advance) -> Values:
+    def read(self, columns: Index, workers: int | None, advance: Advance) -> Values:
         out = np.empty((self.n_maps, len(columns)), np.float32)
         rows = np.split(out, np.cumsum([scan.n_maps for scan in self.scans])[:-1])
         if len(columns):

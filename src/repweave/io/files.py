@@ -1,5 +1,6 @@
 """Opening a user's file: whatever goes wrong is an error that names it."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
@@ -7,6 +8,8 @@ from itertools import islice
 from pathlib import Path
 
 from repweave.errors import InputError
+
+PathLike = str | os.PathLike[str]
 
 
 def check_file(path: Path, most_bytes: int | None = None) -> None:

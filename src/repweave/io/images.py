@@ -1,14 +1,12 @@
 """NIfTI, MGH, CIFTI and GIFTI files behind one interface: a stack of maps over a few grids."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from functools import partial
 from math import prod
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import nibabel as nib
 import numpy as np
@@ -16,6 +14,7 @@ from isal import igzip
 from nibabel.cifti2.cifti2_axes import BrainModelAxis, LabelAxis, ScalarAxis
 from numpy.typing import NDArray
 
+from repweave.cohort.rows import Index
 from repweave.errors import InputError
 from repweave.io.files import opening
 from repweave.progress import Advance
@@ -42,7 +41,6 @@ MAX_MAP_VALUES = 1 << 29  # a whole head at 0.3 mm
 CIFTI_BLOCK_VALUES = 1 << 24
 READERS = 8  # files at a time, by default: beyond this the disk is the limit, not decompression
 
-Indices = NDArray[np.intp]
 Values = NDArray[np.float32]
 
 
@@ -53,7 +51,7 @@ class Grid:
     shape: tuple[int, ...]
     affine: NDArray[np.float64] | None = None
     placed: bool = False  # whether the header states the affine, which is otherwise a guess
-    stored: tuple[Indices, Indices] | None = None  # CIFTI: the places held, and their columns
+    stored: tuple[Index, Index] | None = None  # CIFTI: the places held, and their columns
 
     @property
     def size(self) -> int:
@@ -63,10 +61,10 @@ class Grid:
     def identity(self) -> tuple[object, ...]:
         return self.shape, self.placed, None if self.affine is None else self.affine.tobytes()
 
-    def stored_places(self) -> Indices:
+    def stored_places(self) -> Index:
         return np.arange(self.size) if self.stored is None else self.stored[0]
 
-    def columns(self, places: Indices) -> Indices:
+    def columns(self, places: Index) -> Index:
         """Where in one of the file's maps these places are, leaving out those that it lacks."""
         if self.stored is None:
             return places
@@ -75,7 +73,7 @@ class Grid:
         columns = lookup[places]
         return columns[columns >= 0]
 
-    def coincides(self, other: Grid) -> bool:
+    def coincides(self, other: Self) -> bool:
         if self.affine is None or other.affine is None:
             return self.shape == other.shape
         # Headers hold affines in single precision, and tools round them differently.
@@ -99,12 +97,12 @@ class Scan:
     path: Path
     n_maps: int
     grids: dict[str, Grid]
-    fill: Callable[[Values, Indices, Advance], None]
+    fill: Callable[[Values, Index, Advance], None]
     map_names: tuple[str, ...] = ()
     label_names: dict[int, str] = field(default_factory=dict)  # of an atlas that holds its own
 
     def read(
-        self, columns: Indices, out: Values | None = None, advance: Advance = lambda maps: None
+        self, columns: Index, out: Values | None = None, advance: Advance = lambda maps: None
     ) -> Values:
         """Maps x columns, scaled as the header says. A column is a position within one map."""
         if out is None:
@@ -186,7 +184,7 @@ def _open_stack(path: Path, image: Any) -> Scan:
     return Scan(path, n_maps, grids, partial(_fill_from_stack, image.dataobj))
 
 
-def _fill_from_stack(proxy: Any, out: Values, columns: Indices, advance: Advance) -> None:
+def _fill_from_stack(proxy: Any, out: Values, columns: Index, advance: Advance) -> None:
     """One forward pass, holding one map at a time, and of that only the span that is wanted."""
     first, width = int(columns.min()), proxy.dtype.itemsize
     span, within = np.empty(columns.max() + 1 - first, proxy.dtype), columns - first
@@ -235,7 +233,7 @@ def _open_cifti(path: Path, image: Any) -> Scan:
     return Scan(path, len(maps), grids, partial(_fill_from_cifti, image.dataobj), names, labels)
 
 
-def _fill_from_cifti(proxy: Any, out: Values, columns: Indices, advance: Advance) -> None:
+def _fill_from_cifti(proxy: Any, out: Values, columns: Index, advance: Advance) -> None:
     """CIFTI keeps each greyordinate's series together, so it is read in blocks of those."""
     step = max(1, CIFTI_BLOCK_VALUES // len(out))
     blocks = columns // step
@@ -256,7 +254,7 @@ def _open_gifti(path: Path, image: Any) -> Scan:
     return Scan(path, n_maps, grids, partial(_fill_from_gifti, path), label_names=labels)
 
 
-def _fill_from_gifti(path: Path, out: Values, columns: Indices, advance: Advance) -> None:
+def _fill_from_gifti(path: Path, out: Values, columns: Index, advance: Advance) -> None:
     out[:] = np.hstack([array[columns] for array in _gifti_arrays(path, nib.load(path))]).T
     advance(len(out))
 

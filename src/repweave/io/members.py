@@ -18,6 +18,7 @@ from repweave.cohort.member import check_member_count
 from repweave.cohort.table import KNOWN, as_frame, named_columns, read_row, squeezed, unify
 from repweave.errors import InputError, Problems
 from repweave.io.containers import Entry, read_members
+from repweave.io.files import PathLike
 from repweave.io.folders import SUBJECT_IN_NAME, folder_entries, table_in
 from repweave.io.formats import ARRAYS
 from repweave.io.tables import parse_table, refuse_unfilled, write_table
@@ -26,7 +27,6 @@ from repweave.wording import some
 if TYPE_CHECKING:
     import pandas as pd
 
-PathLike = str | os.PathLike[str]
 
 MAX_BYTES = 16 * 2**20
 YES = ("yes", "y", "true", "t", "1", "x", "ja", "oui", "wahr", "vrai")

@@ -16,6 +16,7 @@ import psutil
 from numpy.typing import NDArray
 
 from repweave.cohort.ids import refuse_clash
+from repweave.cohort.rows import Index
 from repweave.errors import InputError
 from repweave.io import atlases
 from repweave.io.atlases import Labelling, as_list, pool
@@ -29,12 +30,12 @@ from repweave.io.betas import (
     stimuli_from_names,
     stimuli_from_table,
 )
-from repweave.io.images import SURFACE, VOLUME, Grid, Indices
+from repweave.io.files import PathLike
+from repweave.io.images import SURFACE, VOLUME, Grid
 from repweave.io.writing import Imported, Subject, adding_subjects
 from repweave.progress import Advance, progress_bar
 from repweave.wording import counted, some
 
-PathLike = str | os.PathLike[str]
 Chosen = dict[str, list[str]]  # each region to write, and the atlas's regions that it pools
 
 
@@ -93,7 +94,7 @@ def _path(path: PathLike | None) -> Path | None:
 class Located:
     """An atlas's regions, laid over the betas."""
 
-    places: dict[str, dict[str, Indices]] = field(default_factory=dict)  # by region, then part
+    places: dict[str, dict[str, Index]] = field(default_factory=dict)  # by region, then part
     notes: list[str] = field(default_factory=list)
 
 
@@ -108,7 +109,7 @@ class SubjectPlan:
     def n_maps(self) -> int:
         return self.series[0].n_maps
 
-    def columns(self, series: Series, pooled: list[str]) -> Indices:
+    def columns(self, series: Series, pooled: list[str]) -> Index:
         regions = [self.located.places.get(name, {}) for name in pooled]
         return pool(
             grid.columns(places[part])

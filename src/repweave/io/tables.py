@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -19,6 +18,7 @@ from repweave.cohort.rows import RowLabels
 from repweave.cohort.words import word
 from repweave.errors import InputError
 from repweave.io.cells import Line, open_sheets
+from repweave.io.files import PathLike
 from repweave.wording import some
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ def refuse_unfilled(cells: list[str], name: str, path: Path) -> None:
         )
 
 
-def read_table(path: str | os.PathLike[str], expect: Sequence[str] = ()) -> pd.DataFrame:
+def read_table(path: PathLike, expect: Sequence[str] = ()) -> pd.DataFrame:
     """A .csv, .tsv or .xlsx table as text, without its title, empty rows and padding.
 
     The header is the line that holds most of the names in `expect`, which come back spelt as
@@ -66,7 +66,7 @@ def read_table(path: str | os.PathLike[str], expect: Sequence[str] = ()) -> pd.D
     return pd.DataFrame([cells for _, cells in table.lines], columns=columns, dtype=str)
 
 
-def write_table(frame: pd.DataFrame, path: str | os.PathLike[str], index: bool = False) -> None:
+def write_table(frame: pd.DataFrame, path: PathLike, index: bool = False) -> None:
     """Write a CSV file at full precision, in which no text is run by a spreadsheet."""
     safe = frame.rename(columns=_escaped)
     if index:

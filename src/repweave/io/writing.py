@@ -3,7 +3,6 @@
 Their layouts and file names are a released format, and a later command adds to what is there.
 """
 
-import os
 import re
 import shlex
 from collections.abc import Collection, Iterable, Iterator
@@ -18,6 +17,7 @@ from numpy.typing import NDArray
 
 from repweave.cohort.rows import Picks, merge_blocks
 from repweave.errors import InputError
+from repweave.io.files import PathLike
 from repweave.io.tables import read_table, write_table
 from repweave.output import OutputFolder
 from repweave.wording import counted, some
@@ -57,7 +57,7 @@ MODELS = FolderFormat("model", (MEMBERS, "provenance/listed.csv"), r"^\W|[^\w.@-
 
 
 class CohortFolder(OutputFolder):
-    def __init__(self, path: str | os.PathLike[str], folder_format: FolderFormat) -> None:
+    def __init__(self, path: PathLike, folder_format: FolderFormat) -> None:
         super().__init__(path)
         self._format, self.table = folder_format, self.path / MEMBERS
 
@@ -169,7 +169,7 @@ class SubjectWriter:
 
 @contextmanager
 def adding_subjects(
-    out: str | os.PathLike[str],
+    out: PathLike,
     subjects: list[str],
     regions: Collection[str],
     *,

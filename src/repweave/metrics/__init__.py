@@ -15,9 +15,6 @@ from repweave.metrics.spectral import PWCCA, SVCCA, Procrustes
 
 DEFAULT_METRICS = tuple(name for name, metric in METRICS.built_in.items() if metric.default_rank)
 
-# The imports above are for type checkers. Every built-in class can be imported from here.
-globals().update({type(metric).__name__: type(metric) for metric in METRICS.built_in.values()})
-
 __all__ = [
     "CKA",
     "DEFAULT_METRICS",

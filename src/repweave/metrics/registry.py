@@ -194,7 +194,8 @@ def _code(metric: Metric, kind: str | None) -> str:
         return call
     if _settings(metric) == _settings(METRICS[kind]):
         return repr(kind)
-    return f"{PACKAGE if kind in METRICS.built_in else type(metric).__module__}.{call}"
+    exported = type(metric) in vars(import_module(PACKAGE)).values()
+    return f"{PACKAGE if exported else type(metric).__module__}.{call}"
 
 
 def _remade(metric: Any, settings: Mapping[str, Any]) -> Metric:

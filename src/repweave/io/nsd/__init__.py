@@ -1,6 +1,5 @@
 """The Natural Scenes Dataset (Allen et al., 2022), and its Algonauts 2023 edition."""
 
-import os
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 import h5py
 
 from repweave.errors import InputError
-from repweave.io.files import opening
+from repweave.io.files import PathLike, opening
 from repweave.io.nsd import algonauts, trials
 from repweave.io.nsd.request import VERSIONS, Request, stimulus_id, subject_name
 from repweave.io.writing import Imported, SubjectWriter, adding_subjects
@@ -17,8 +16,8 @@ from repweave.progress import progress_bar
 
 
 def import_nsd(
-    root: str | os.PathLike[str],
-    out: str | os.PathLike[str],
+    root: PathLike,
+    out: PathLike,
     *,
     subjects: Iterable[int | str] | int | None = None,
     regions: Iterable[str] | None = None,
@@ -57,7 +56,7 @@ def import_nsd(
 
 
 def list_nsd_files(
-    root: str | os.PathLike[str],
+    root: PathLike,
     *,
     subjects: Iterable[int | str] | int | None = None,
     regions: Iterable[str] | None = None,

@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from repweave.cohort.rows import Index
 from repweave.errors import InputError
 from repweave.io.files import opening
-from repweave.io.images import Indices, Values
+from repweave.io.images import Values
 from repweave.io.nsd.request import (
     LABELS,
     SESSIONS,
@@ -35,7 +36,7 @@ IMAGE_NAME = re.compile(r"train-(?P<row_from_1>\d+)_nsd-(?P<image_from_0>\d+)\.p
 SOURCE = "Algonauts 2023, whose regions are clipped to nsdgeneral and RSC"
 
 Pictures = dict[int, tuple[int, Path]]  # each image's row of the responses, and its file
-Hemisphere = tuple[NDArray[Any], dict[str, Indices]]  # responses, and each region's columns
+Hemisphere = tuple[NDArray[Any], dict[str, Index]]  # responses, and each region's columns
 
 
 def is_algonauts(root: Path) -> bool:

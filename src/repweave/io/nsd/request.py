@@ -3,7 +3,6 @@
 Inside this package, subjects count from 1 and images are NSD's 0-based `nsdId`.
 """
 
-import os
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -12,9 +11,10 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from repweave.cohort.rows import Index
 from repweave.errors import InputError
 from repweave.io.atlases import as_list, places_by_label, pool, read_label_names, select_regions
-from repweave.io.images import Indices
+from repweave.io.files import PathLike
 from repweave.io.writing import Subject
 
 SESSIONS = {1: 40, 2: 40, 3: 32, 4: 30, 5: 40, 6: 32, 7: 40, 8: 30}
@@ -48,7 +48,7 @@ class Request:
 
     def __init__(
         self,
-        root: str | os.PathLike[str],
+        root: PathLike,
         subjects: Iterable[int | str] | int | None,
         regions: Iterable[str] | None,
         space: str | None,
@@ -139,7 +139,7 @@ def atlases_of(regions: Regions) -> list[str]:
     return list(dict.fromkeys(atlas for parts in regions.values() for atlas, _ in parts))
 
 
-def region_units(regions: Regions, atlases: Mapping[str, NDArray[Any]]) -> dict[str, Indices]:
+def region_units(regions: Regions, atlases: Mapping[str, NDArray[Any]]) -> dict[str, Index]:
     places = {atlas: places_by_label(labels) for atlas, labels in atlases.items()}
     return {
         name: pool(places[atlas][label] for atlas, label in parts if label in places[atlas])

@@ -15,10 +15,11 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
+from repweave.cohort.rows import Index
 from repweave.devices import in_threads
 from repweave.errors import InputError
 from repweave.io.files import opening
-from repweave.io.images import READERS, Indices, Values, open_scan
+from repweave.io.images import READERS, Values, open_scan
 from repweave.progress import progress_bar
 
 TRIALS = 750  # in a session
@@ -33,8 +34,8 @@ CACHE_VERSION = 1
 class SessionFile:
     path: Path
     shape: tuple[int, ...]  # of the atlas: (X, Y, Z) or (vertices,)
-    units: Indices  # ascending places on that grid
-    trials: Indices
+    units: Index  # ascending places on that grid
+    trials: Index
     zscore: bool
 
     @cached_property
@@ -102,7 +103,7 @@ class Side:
     """One of a subject's series of files: a hemisphere, or the whole volume."""
 
     files: list[SessionFile]
-    columns: dict[str, Indices]  # of each region, among the units that are read
+    columns: dict[str, Index]  # of each region, among the units that are read
 
 
 def keep_sessions(
@@ -125,7 +126,7 @@ def keep_sessions(
         in_threads(keep, waiting, workers)
 
 
-def assemble(sides: list[Side], rows: Indices, cache: Path) -> Iterator[tuple[str, Values]]:
+def assemble(sides: list[Side], rows: Index, cache: Path) -> Iterator[tuple[str, Values]]:
     """Each region, the left hemisphere first. `rows` says where each trial in turn belongs."""
     for name in sides[0].columns:
         edges = np.cumsum([0, *(len(side.columns[name]) for side in sides)])
@@ -139,7 +140,7 @@ def assemble(sides: list[Side], rows: Indices, cache: Path) -> Iterator[tuple[st
         yield name, responses
 
 
-def _read_hdf5(betas: Any, units: Indices) -> NDArray[Any]:
+def _read_hdf5(betas: Any, units: Index) -> NDArray[Any]:
     """With the axes reversed, NumPy's flat index is the place on the grid."""
     grid = betas.shape[1:]
     series = np.empty((len(units), TRIALS), betas.dtype)

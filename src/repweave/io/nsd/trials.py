@@ -9,10 +9,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from repweave.cohort.rows import Index
 from repweave.errors import InputError
 from repweave.io.atlases import units_to_read
 from repweave.io.files import opening
-from repweave.io.images import Indices, Values, open_scan
+from repweave.io.images import Values, open_scan
 from repweave.io.nsd.request import (
     LABELS,
     SESSIONS,
@@ -135,13 +136,13 @@ class Experiment:
                 raise InputError(f"{path} counts from 0, so it is not NSD's own. Fetch it again.")
             self._shown, self.shared = images[:, order.ravel()], shared.ravel()
 
-    def shared_trials(self, subject: int, session: int) -> tuple[Indices, Indices]:
+    def shared_trials(self, subject: int, session: int) -> tuple[Index, Index]:
         """The positions in a session of the trials that showed a shared image, and the images."""
         images = self._shown[subject - 1, (session - 1) * TRIALS : session * TRIALS]
         positions = np.flatnonzero(np.isin(images, self.shared))
         return positions, images[positions]
 
-    def shown(self, subject: int, sessions: Iterable[int]) -> Indices:
+    def shown(self, subject: int, sessions: Iterable[int]) -> Index:
         """The image of each such trial in these sessions."""
         return np.concatenate([self.shared_trials(subject, session)[1] for session in sessions])
 
