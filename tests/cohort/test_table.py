@@ -164,3 +164,27 @@ def test_labels_are_aligned_by_name_where_there_are_names(labels, names):
 def test_labels_that_fit_no_member_are_refused(labels, message):
     with pytest.raises(InputError, match=f"groups.*{message}"):
         per_member(labels, [101, 102], "groups", complete=True)
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        pd.DataFrame({"name": ["c", "b", "A"], "age": [3, 2, 1]}),
+        pd.DataFrame({"name": ["b", "a", "see"], "age": [2, 1, 3]}),
+        pd.DataFrame({"model": list("cba"), "accuracy": [3, 2, 1]}),
+        {"name": list("cba"), "age": [3, 2, 1]},
+    ],
+)
+def test_rows_that_name_other_members_are_not_taken_in_order(columns):
+    with pytest.raises(InputError, match=r"member 'a' has '[bc]' under '(name|model)'"):
+        Cohort(ARRAYS, columns=columns)
+
+
+def test_members_may_share_the_model_that_one_of_them_is_named_after():
+    assert table(model=list("aac"))["model"].tolist() == list("aac")
+
+
+def test_layers_of_nested_modules_are_names_and_layer_numbers_are_numbers():
+    cohort = Cohort(ARRAYS, columns={"layer": ["1.1", "1.10", "2"]})
+    assert (cohort.table["layer"].tolist(), cohort.notes) == (["1.1", "1.10", "2"], ())
+    assert table(layer=["1", "2", "10"])["layer"].tolist() == [1, 2, 10]

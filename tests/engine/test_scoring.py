@@ -113,6 +113,8 @@ def test_a_users_metric_gets_chance_by_shuffling():
         (related_pair(40, 5, 5), {"metrics": []}, "at least one metric"),
         (related_pair(40, 5, 5), {"metrics": "cka,cka"}, "given 2 times"),
         (related_pair(40, 5, 5), {"metrics": MutualKNN(k=50)}, "k must be from 1 to 38"),
+        (related_pair(40, 5, 5), {"metrics": rw.metrics.SVCCA(99)}, "variance is a share"),
+        (related_pair(40, 5, 5), {"metrics": rw.metrics.RBFCKA(0)}, "bandwidth must be above 0"),
         (related_pair(40, 5, 5), {"metrics": lambda x, y: np.nan}, "no finite score"),
         (related_pair(40, 5, 5), {"cache": __file__}, "not a folder"),
         (related_pair(40, 5, 5), {"workers": 0}, "at least 1"),
@@ -208,3 +210,12 @@ def test_comparing_prints_nothing_and_loads_no_heavy_library():
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+
+
+def test_a_metric_without_a_name_is_told_to_have_one():
+    class Nameless(rw.Metric):
+        def score(self, x, y):
+            return 0.5
+
+    with pytest.raises(rw.InputError, match="Nameless has no name"):
+        rw.compare(related_pair(40, 5, 5), Nameless())

@@ -179,3 +179,11 @@ def test_the_estimate_counts_only_the_pairs_asked_for():
     whole = estimate(cohort, metrics, True).seconds
     part = estimate(cohort, metrics, True, sources=range(10), targets=range(10, 40)).seconds
     assert part / whole == pytest.approx(10 * 30 / (40 * 39 / 2), rel=0.05)
+
+
+def test_scores_can_be_saved_when_a_heading_has_a_slash(sides, tmp_path):
+    cohort = rw.Cohort(sides[0], columns={"mg/kg": [1, 2], "mg_kg": [3, 4]})
+    rw.compare(cohort, "cka").to_netcdf(tmp_path / "scores.nc", engine="h5netcdf")
+    saved = xr.load_dataarray(tmp_path / "scores.nc", engine="h5netcdf")
+    assert saved["mg_kg"].values.tolist() == [1, 2]
+    assert saved["member_mg_kg"].values.tolist() == [3, 4]

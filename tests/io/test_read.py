@@ -237,3 +237,14 @@ def test_real_cohorts(real_data):
     )
     with pytest.raises(InputError, match=r"autocorrelation 0\.9"):
         read(real_data / "film").with_rows(None)
+
+
+def test_brains_and_models_may_take_turns_in_a_table(tmp_path):
+    for seed, name in enumerate("abcd"):
+        np.save(tmp_path / f"{name}.npy", np.random.default_rng(seed).normal(size=(40, 3)))
+    table = tmp_path / "members.csv"
+    table.write_text("file,subject,model\na.npy,,vit\nb.npy,s1,\nc.npy,,vgg\nd.npy,s2,\n")
+    assert read(table).table["model"].tolist() == ["vit", "", "vgg", ""]
+    table.write_text("file,model\na.npy,vit\nb.npy,\nc.npy,vgg\nd.npy,\n")
+    with pytest.raises(InputError, match="gives each model once"):
+        read(table)

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from repweave.cohort import words
-from repweave.cohort.ids import as_text
+from repweave.cohort.ids import as_text, plain
 from repweave.cohort.member import Borrowed, Member, check_matrix, check_member_count, described
 from repweave.cohort.rows import RowLabels
 from repweave.cohort.table import (
@@ -217,10 +217,27 @@ def _columns(columns: Any, names: list[str]) -> dict[str, list[str]]:
             "columns is a DataFrame, or a mapping from a column's name to one value for each "
             f"member, not {type(columns).__name__}."
         )
-    return named_columns(
+    table = named_columns(
         (heading, list(map(as_text, per_member(values, names, f"The column {heading!r}"))))
         for heading, values in columns.items()
     )
+    _refuse_other_order(table, names)
+    return table
+
+
+def _refuse_other_order(table: dict[str, list[str]], names: list[str]) -> None:
+    """Refuse rows that were taken in order, though their own cells name other members."""
+    known = set(map(plain, names))
+    # Layers share a model, so that column only counts where it lists every member.
+    naming = ["name", "model"] if set(table.get("model", ())) == set(names) else ["name"]
+    for heading in naming:
+        for name, cell in zip(names, table.get(heading, ()), strict=False):
+            if plain(cell) in known and plain(cell) != plain(name):
+                raise InputError(
+                    f"The row of columns for the member {name!r} has {cell!r} under {heading!r}. "
+                    "Put the rows in the members' order, or give a DataFrame whose index holds "
+                    "exactly their names."
+                )
 
 
 def _named_by_labels(members: list[Member]) -> list[Member]:

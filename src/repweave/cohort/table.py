@@ -67,7 +67,7 @@ def as_frame(names: Sequence[str], rows: Sequence[Row]) -> pd.DataFrame:
     columns = {}
     for heading in rows[0] if rows else ("group", "subject"):
         cells = [row[heading] for row in rows]
-        columns[heading] = (heading not in KNOWN and _as_numbers(cells)) or cells
+        columns[heading] = (not _holds_labels(heading, cells) and _as_numbers(cells)) or cells
     return pd.DataFrame(columns, pd.Index(names, name="member"))
 
 
@@ -90,8 +90,10 @@ def unify(rows: Sequence[Row]) -> tuple[list[Row], list[str]]:
 
 def columns_read_as_text(rows: Sequence[Row]) -> Iterator[str]:
     """A note on each column of unified rows that is mostly numbers, and yet not numeric."""
-    for heading in (heading for heading in rows[0] if heading not in KNOWN):
+    for heading in rows[0]:
         filled = [row[heading] for row in rows if row[heading].casefold() not in words.NOTHING]
+        if _holds_labels(heading, filled):
+            continue
         odd = [cell for cell in filled if not words.is_number(cell)]
         if 2 * len(odd) >= len(filled) or any(map(_LOST_AS_NUMBER.fullmatch, filled)):
             continue
@@ -213,6 +215,11 @@ def _usual_spellings(labels: Iterable[str]) -> dict[str, str]:
     counts = Counter(labels).most_common()
     usual = {plain(label): label for label, _ in reversed(counts)}
     return {label: usual[plain(label)] for label, _ in counts}
+
+
+def _holds_labels(heading: str, cells: list[str]) -> bool:
+    """Whether a column is text even if it is all digits. The layer 1.10 is not the layer 1.1."""
+    return heading in KNOWN or (squeezed(heading) == "layer" and any("." in c for c in cells))
 
 
 def _as_numbers(cells: list[str]) -> list[float] | None:

@@ -89,6 +89,8 @@ def _resolve(metrics: OneMetric | Iterable[OneMetric]) -> list[Metric]:
 
 def _one(metric: OneMetric) -> Metric:
     if isinstance(metric, Metric):
+        if not hasattr(metric, "name"):
+            raise InputError(f'{type(metric).__name__} has no name. Add name = "..." to its class.')
         return metric
     if isinstance(metric, str) and (found := METRICS.find(metric.strip())):
         return found

@@ -166,7 +166,7 @@ def member_coords(
 
     A name that the scores use themselves, or that is `taken`, gets the prefix `member_`.
     """
-    names = [f"{prefix}{heading}" for heading in table.columns]
+    names = [f"{prefix}{heading}".replace("/", "_") for heading in table.columns]  # for netCDF
     coords: dict[str, tuple[str, list[Any]]] = {}
     for name, heading in zip(names, table.columns, strict=True):
         others = {*RESERVED, *taken, *coords, *(other for other in names if other != name)}

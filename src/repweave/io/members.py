@@ -138,9 +138,12 @@ def _table_entries(path: Path, problems: Problems, remarks: list[str]) -> list[E
     if not table.lines:
         raise InputError(f"{path} lists no members: it has a header and nothing else.")
     problems.extend(_near_misses(columns, path))
-    for individual in ("subject", "model"):
-        with problems.noting():
-            refuse_unfilled(columns.get(individual, []), individual, path)
+    subjects, models = (columns.get(name, [""] * len(table.lines)) for name in ("subject", "model"))
+    # Where brains and models take turns, the gaps in each column are meant.
+    if not all(subject or model for subject, model in zip(subjects, models, strict=True)):
+        for name, column in (("subject", subjects), ("model", models)):
+            with problems.noting():
+                refuse_unfilled(column, name, path)
     entries, initialled = [], set()
     for at, (number, _) in enumerate(table.lines):
         with problems.noting():

@@ -163,6 +163,8 @@ class RBFCKA(Metric):
         return float(x.trace()) * float(y.trace()) / (len(x) - 1)
 
     def validate(self, rows: Rows, units: int) -> None:
+        if not self.bandwidth > 0:
+            raise InputError(f"bandwidth must be above 0, not {self.bandwidth}")
         if rows.count > MOST_RBF_STIMULI:
             raise InputError(
                 f"it holds every distance, and so takes at most {MOST_RBF_STIMULI:,} stimuli. "

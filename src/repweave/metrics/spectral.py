@@ -182,6 +182,11 @@ class SVCCA(CanonicalMetric):
     def score(self, x: Spectrum, y: Spectrum, overlap: Array) -> float:
         return float(singular_values(overlap[: self._leading(x), : self._leading(y)]).mean())
 
+    def validate(self, rows: Rows, units: int) -> None:
+        if not 0 < self.variance <= 1:
+            raise InputError(f"variance is a share, above 0 and up to 1, not {self.variance}")
+        super().validate(rows, units)
+
     def _leading(self, spectrum: Spectrum) -> int:
         explained = np.cumsum(to_host(spectrum.values).astype(float) ** 2)
         return int(np.searchsorted(explained, self.variance * explained[-1])) + 1
