@@ -187,3 +187,12 @@ def test_scores_can_be_saved_when_a_heading_has_a_slash(sides, tmp_path):
     saved = xr.load_dataarray(tmp_path / "scores.nc", engine="h5netcdf")
     assert saved["mg_kg"].values.tolist() == [1, 2]
     assert saved["member_mg_kg"].values.tolist() == [3, 4]
+
+
+def test_each_side_keeps_its_own_table_and_the_notes_on_it(sides):
+    a = rw.Cohort(sides[0], groups=["v1", "v2"], columns={"size": [1, 2]})
+    b = rw.Cohort(sides[1], groups=["V1"] * 3, columns={"size": [3, "L", "S"], "age": [1, 2, "?"]})
+    scores = rw.compare(a, "cka", targets=b)
+    assert scores["group"].values.tolist() == ["v1", "v2"]
+    assert scores["size"].values.tolist() == [1, 2]
+    assert scores.notes == "The column 'age' was read as text, since '?' is not a number."

@@ -15,7 +15,7 @@ from repweave.cohort.arrays import as_matrix, members_from
 from repweave.cohort.ids import Ids
 from repweave.cohort.member import Member, described, side_by_side
 from repweave.cohort.rows import Index
-from repweave.cohort.table import Labels, as_frame, refuse_repeated_names
+from repweave.cohort.table import Labels, as_frame, columns_read_as_text, refuse_repeated_names
 from repweave.errors import InputError, Problems
 from repweave.wording import counted, some
 
@@ -158,11 +158,14 @@ class Cohort:
         )
         return Cohort.of(replace(self._aligned, members=members).screened())
 
-    def with_names(self, names: Iterable[str]) -> Cohort:
-        """The same members under other names, given in order."""
-        refuse_repeated_names(names := list(names))
-        members = (replace(m, name=name) for m, name in zip(self.members, names, strict=True))
-        return Cohort.of(replace(self._aligned, members=tuple(members)))
+    def unlabelled(self, suffix: str = "") -> Cohort:
+        """The same members without their table, and with a suffix to each name. The notes stay."""
+        remarks = (*self._aligned.remarks, *columns_read_as_text([m.row for m in self.members]))
+        members = tuple(
+            replace(m, name=m.name + suffix, row={"group": "", "subject": "", "kind": m.kind})
+            for m in self.members
+        )
+        return Cohort.of(replace(self._aligned, members=members, remarks=remarks))
 
     def select(self, names: Iterable[str]) -> Cohort:
         """These members, in this order, on the same stimuli as before."""

@@ -181,11 +181,7 @@ def _as_cohort(members: Members) -> Cohort:
 
 
 def _join(sources: Cohort, targets: Cohort) -> Cohort:
-    """Both sides as one cohort. If they share a name, every name says its side, for messages."""
-    if not set(sources.names).isdisjoint(targets.names):
-        sources, targets = _marked(sources, "source"), _marked(targets, "target")
-    return Cohort.join(sources, targets)
-
-
-def _marked(cohort: Cohort, side: str) -> Cohort:
-    return cohort.with_names(f"{name} ({side})" for name in cohort.names)
+    """Both sides as one cohort, without their tables, which are never merged."""
+    if set(sources.names).isdisjoint(targets.names):
+        return Cohort.join(sources.unlabelled(), targets.unlabelled())
+    return Cohort.join(sources.unlabelled(" (source)"), targets.unlabelled(" (target)"))
