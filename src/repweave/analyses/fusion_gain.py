@@ -12,13 +12,12 @@ from repweave.analyses.base import Analysis, Plan
 from repweave.analyses.separability import in_brackets, may_separate
 from repweave.analyses.similarities import Jackknife, Similarities
 from repweave.fusion.snf import SNF
-from repweave.matrices import Floats, comparable, excluded, symmetrise
+from repweave.matrices import Floats, comparable, symmetrise
 from repweave.progress import progress_bar
-from repweave.references import Reference
 from repweave.report.parts import Cell, Control, Headline, Paragraph, Part, Table
 from repweave.results import ENDS, INTERVAL_CRITERIA, Results
 from repweave.stats.intervals import around
-from repweave.wording import listed, number
+from repweave.wording import number
 
 NOTABLE_AUC = 0.05
 CONTROLS = ["self_fused_auc", "self_fused_dprime", "left_out_auc"]
@@ -77,16 +76,11 @@ class FusionGain(Analysis):
             much = "little" if swept.max() - swept.min() < NOTABLE_AUC else "here"
             yield f"The settings of fusion matter {much}: over K and μ, the AUC is {_span(swept)}."
 
-    def methods(self, results: Results) -> Iterator[str | Reference]:
-        metrics = results.labels("metric")
-        fusions = {name: one for name, one in results.methods.items() if name not in metrics}
-        yield from (Reference(**work) for one in fusions.values() for work in one["references"])
-        recommended = fusions.pop(results.recommended)
-        others = [one["description"] for one in fusions.values()]
-        yield f"The symmetrised matrices were fused by {recommended['description']}."
-        yield f"For comparison we report {listed(others[::-1])}."
-        if excluded(results.kin).any():
-            yield "For Similarity Network Fusion, the pairs that were left out were set to zero."
+    def methods(self, results: Results) -> Iterator[str]:
+        yield (
+            "To see what fusion added, we set it against the metric with the highest AUC, fused "
+            "each metric with itself, and left each out in turn."
+        )
 
     def page(self, results: Results) -> Iterator[Part]:
         data, settings = results.dataset, results.settings

@@ -10,11 +10,13 @@ import xarray as xr
 from repweave.analyses import size_control
 from repweave.analyses.base import Analysis, Plan, for_users
 from repweave.design.resampling import FEWEST_UNITS
+from repweave.matrices import excluded
+from repweave.references import Reference
 from repweave.report.parts import Cell, Headline, Paragraph, Part, Plate, Section, Table
 from repweave.results import BOUNDS, ENDS, Results
 from repweave.stats.permutation import ALPHA
 from repweave.stats.separability import CRITERIA
-from repweave.wording import p_value, some
+from repweave.wording import listed, p_value, some
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -149,7 +151,9 @@ class Separability(Analysis):
         if row["p"] <= ALPHA:
             yield from _pairs(results)
 
-    def methods(self, results: Results) -> Iterator[str]:
+    def methods(self, results: Results) -> Iterator[str | Reference]:
+        if is_fused(results):
+            yield from _fusions(results)
         settings, count = results.settings, results.settings["permutations"]
         drawn = f"all {count + 1:,}" if settings["permutations_exact"] else f"{count:,} random"
         yield (
@@ -157,15 +161,16 @@ class Separability(Analysis):
             "the ROC curve (AUC), d′ and a contrastive ratio, each averaged over pairs of groups, "
             "by the mean silhouette, and by the share of members most similar to their own group. "
             f"The mean AUC was tested against {drawn} permutations of the group labels "
-            f"{settings['permutation_scheme']}; tests of pairs of groups were corrected by the "
-            "step-down max-T procedure."
+            f"{settings['permutation_scheme']}."
         )
+        if results.dataset.sizes["group_a"] > 2:
+            yield "Tests of pairs of groups were corrected by the step-down max-T procedure."
         yield from size_control.methods(results)
         if settings["resamples"]:
-            refused = ", with fusion repeated in each" * is_fused(results)
+            repeated = ", with fusion repeated in each" * is_fused(results)
             yield (
                 f"95% intervals are from a jackknife over {settings['resampling_unit']} "
-                f"({settings['resamples']} folds{refused}), on an arcsine scale for shares and an "
+                f"({settings['resamples']} folds{repeated}), on an arcsine scale for shares and an "
                 "inverse hyperbolic sine scale for d′, with the variance multiplied by m / (m + 3) "
                 "for m of them in a typical group (at least 4)."
             )
@@ -257,6 +262,18 @@ def _main_sentence(results: Results) -> str:
             f"(AUC {row['equal_units_auc']:.2f}; p = {p_value(row['p'])})."
         )
     return f"The groups show no separation beyond chance ({auc}; p = {p_value(uncontrolled_p)})."
+
+
+def _fusions(results: Results) -> Iterator[str | Reference]:
+    metrics = results.labels("metric")
+    fusions = {name: one for name, one in results.methods.items() if name not in metrics}
+    yield from (Reference(**work) for one in fusions.values() for work in one["references"])
+    recommended = fusions.pop(results.recommended)
+    others = [one["description"] for one in fusions.values()]
+    yield f"The symmetrised matrices were fused by {recommended['description']}."
+    yield f"For comparison we report {listed(others[::-1])}."
+    if excluded(results.kin).any():
+        yield "For Similarity Network Fusion, the pairs that were left out were set to zero."
 
 
 def _pairs(results: Results) -> Iterator[str]:
