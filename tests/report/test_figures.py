@@ -16,7 +16,6 @@ from matplotlib.figure import Figure
 from matplotlib.path import Path
 from matplotlib.text import Text
 from PIL import Image
-from scipy import ndimage
 from scipy.cluster import hierarchy
 
 import repweave as rw
@@ -161,23 +160,17 @@ def test_the_file_grows_only_to_hold_what_the_user_adds(tiny, tmp_path):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_the_quick_files_show_what_matplotlib_itself_saves(tiny, name):
-    figure, saved, methods = getattr(rw.figures, name)(tiny), io.BytesIO(), dict(vars(Text))
-    figure.to_bytes("png")
-    figure.axes[0].xaxis.label.set_fontsize(5)  # what was measured before must not be used
+def test_the_reports_png_is_what_matplotlib_itself_saves(tiny, name):
+    figure, saved = getattr(rw.figures, name)(tiny), io.BytesIO()
     figure.savefig(saved)
-    quick, plain = Image.open(io.BytesIO(figure.to_bytes("png"))), Image.open(saved)
-    assert quick.info["dpi"] == plain.info["dpi"] == pytest.approx((300, 300), abs=0.01)
-    quick, plain = (np.asarray(picture.convert("L"), int) for picture in (quick, plain))
-    # Older versions of matplotlib move text to a whole pixel, which may be the next one.
-    assert (quick > ndimage.minimum_filter(plain, 3) - 64).all()
-    assert (plain > ndimage.minimum_filter(quick, 3) - 64).all()
-    assert dict(vars(Text)) == methods
+    ours, plain = Image.open(io.BytesIO(figure.files()["png"])), Image.open(saved)
+    assert ours.info["dpi"] == plain.info["dpi"] == pytest.approx((300, 300), abs=0.01)
+    assert np.array_equal(ours, plain)
     assert gc.isenabled()
 
 
 def test_cells_are_many_pixels_wide_in_vector_files(tiny):
-    svg = ElementTree.fromstring(rw.figures.dendrogram(tiny).to_bytes("svg"))
+    svg = ElementTree.fromstring(rw.figures.dendrogram(tiny).files()["svg"])
     assert int(svg.find(".//{*}image").get("width")) >= 6 * 20
 
 
@@ -242,7 +235,7 @@ def test_dendrogram_shows_the_fused_matrix_in_leaf_order_without_same_subject_ce
     assert to_hex(ax.images[0].cmap.get_bad(), keep_alpha=True) == "#ffffffff"
     assert ax.images[0].colorbar.ax.get_xlabel() == "Fused similarity (SNF)"
 
-    picture = np.asarray(Image.open(io.BytesIO(figure.to_bytes("png"))).convert("RGB"), int)
+    picture = np.asarray(Image.open(io.BytesIO(figure.files()["png"])).convert("RGB"), int)
     rows, columns = np.indices((6, 6)).reshape(2, -1)
     x, y = (ax.transData.transform(np.c_[columns, rows]) * 300 / figure.dpi).astype(int).T
     shares = (fused - np.nanmin(fused)) / np.ptp(fused[~blank])
@@ -384,7 +377,7 @@ def test_neither_heeds_nor_changes_the_users_matplotlib_settings(tiny, reported,
     theirs = {"text.usetex": True, "savefig.bbox": "tight", "figure.facecolor": "black"}
     with mpl.rc_context(theirs | {"axes.grid": True, "xtick.labelsize": 20}):
         before = mpl.rcParams.copy()
-        drawn = rw.figures.dendrogram(tiny).to_bytes(kind)
+        drawn = rw.figures.dendrogram(tiny).files()[kind]
         assert dict.__eq__(mpl.rcParams, before)
     assert drawn == (reported("tiny") / "figures" / f"dendrogram.{kind}").read_bytes()
 

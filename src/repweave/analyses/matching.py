@@ -53,7 +53,8 @@ def matches(study: Results, method: str = FUSED, ax: "Axes | None" = None) -> "F
 
 def _caption(results: Results) -> str:
     return (
-        "Each model's mean similarity to a region over subjects. The top row is the yardstick: the "
+        "Each model's mean similarity to a region over subjects, ± half its 95% interval where "
+        "there is room. Each region's best model is outlined. The top row is the yardstick: the "
         "same region in other subjects."
     )
 

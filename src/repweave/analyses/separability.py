@@ -69,9 +69,10 @@ def _caption(results: Results) -> str:
     )
     return (
         "(a) d′ of within-group against between-group scores; the colour scale is compressed at "
-        f"large values, and ends at {LARGEST_DPRIME} at most. (b) Each method's mean under five "
+        f"large values, and ends at {LARGEST_DPRIME} at most; a pair without one is "
+        "grey. (b) Each method's mean under five "
         f"criteria, with {results.title(results.recommended)} in blue; a triangle marks a d′ "
-        f"beyond {LARGEST_DPRIME}.{bars * bool(settings['resamples'])}"
+        f"beyond {LARGEST_DPRIME}, and the dashed line is chance.{bars * bool(settings['resamples'])}"
     )
 
 

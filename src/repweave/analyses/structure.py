@@ -85,6 +85,7 @@ def _map_caption(results: Results) -> str:
 def _tree_caption(results: Results) -> str:
     attrs = results.dataset.attrs
     return (
+        "Clusters are outlined, and symbols give the groups. "
         "Members are in the leaf order of an average-linkage tree (cophenetic correlation "
         f"{number(attrs['cophenetic'])}; adjusted Rand index of its clusters against the groups "
         f"{number(attrs['adjusted_rand'])}). Cells on the diagonal, and those of pairs that are "
@@ -95,8 +96,8 @@ def _tree_caption(results: Results) -> str:
 def _maps_caption(results: Results) -> str:
     return (
         "The first two principal components of the rows of each similarity matrix, on one scale, "
-        "with their shares of variance. Each point is a member; a group's name lies as near its "
-        "centroid as there is room for. A group that others would hide is drawn larger, beneath "
+        "with their shares of variance. Each point is a member; a group's name lies beside its "
+        "most central one. A group that others would hide is drawn larger, beneath "
         "them."
     )
 

@@ -5,21 +5,21 @@ A layout engine would draw each figure several times over to find the same place
 
 import gc
 import io
-import struct
 import threading
 import warnings
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, NamedTuple, cast
 
 import matplotlib as mpl
 import numpy as np
-from isal import isal_zlib
 from matplotlib.axes import Axes
 from matplotlib.collections import PathCollection
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.path import Path
+from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import (
     Bbox,
@@ -29,9 +29,10 @@ from matplotlib.transforms import (
     TransformedBbox,
 )
 from numpy.typing import ArrayLike, NDArray
+from PIL import Image
 
 from repweave.plotting.symbols import Symbol
-from repweave.plotting.text import FACES, fitted, font, measuring_once, widest
+from repweave.plotting.text import FACES, fitted, font, widest
 
 Floats = NDArray[np.float64]
 
@@ -54,6 +55,7 @@ _SETTINGS: dict[Any, Any] = {
     "text.hinting": "no_hinting",
 }
 _UNDATED = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
+_PNG: dict[str, Any] = {"dpi": (_DPI, _DPI), "compress_level": 1}
 _SETTINGS_LOCK = threading.RLock()
 
 
@@ -86,15 +88,20 @@ class JournalFigure(Figure):
         super().savefig(*args, **kwargs)
 
     @journal_style()
-    def to_bytes(self, kind: str) -> bytes:
-        """A file of just the figure's size. The same figure always gives the same bytes."""
-        stream = io.BytesIO()
-        with measuring_once(self, vars(self).setdefault("_label_layouts", {})):
-            if kind == "png":
-                super().savefig(stream, format="rgba")
-                return _png(stream.getvalue(), int(self.get_figwidth() * _DPI))
-            super().savefig(stream, format=kind, metadata=_UNDATED[kind])
-        return stream.getvalue()
+    def files(self) -> dict[str, bytes]:
+        """The finished figure as PNG, SVG and PDF. The same figure always gives the same bytes."""
+        for text in self.findobj(Text):
+            _measure_once(text)
+        rgba, streams = io.BytesIO(), {kind: io.BytesIO() for kind in ("png", *_UNDATED)}
+        super().savefig(rgba, format="rgba")
+        pixels = np.frombuffer(rgba.getbuffer(), np.uint8)
+        picture = Image.fromarray(pixels.reshape(-1, int(self.get_figwidth() * _DPI), 4))
+        with ThreadPoolExecutor(1) as pool:  # Pillow compresses while matplotlib draws
+            png = pool.submit(picture.save, streams["png"], "png", **_PNG)
+            for kind, metadata in _UNDATED.items():
+                super().savefig(streams[kind], format=kind, metadata=metadata)
+            png.result()
+        return {kind: stream.getvalue() for kind, stream in streams.items()}
 
     def _repr_svg_(self) -> str:
         stream = io.StringIO()
@@ -102,18 +109,19 @@ class JournalFigure(Figure):
         return stream.getvalue()
 
 
-def _png(rgba: bytes, width: int) -> bytes:
-    """Pillow tries five filters on every row, which takes six times as long for a larger file."""
-    rows = np.pad(np.frombuffer(rgba, np.uint8).reshape(-1, 4 * width), [(0, 0), (1, 0)])
-    per_metre = round(_DPI / 0.0254)
-    chunks = [
-        b"IHDR" + struct.pack(">2I5B", width, len(rows), 8, 6, 0, 0, 0),
-        b"pHYs" + struct.pack(">2IB", per_metre, per_metre, 1),
-        b"IDAT" + isal_zlib.compress(rows.data, 1),
-        b"IEND",
-    ]
-    framed = [(len(one) - 4).to_bytes(4) + one + isal_zlib.crc32(one).to_bytes(4) for one in chunks]
-    return b"".join([b"\x89PNG\r\n\x1a\n", *framed])
+def _measure_once(text: Any) -> None:
+    """matplotlib lays out each tick label three times for each file, and has no public way not to.
+
+    Should it rename this method, drawing only gets slower.
+    """
+    lay_out, known = getattr(text, "_get_layout", None), {}
+
+    def remembered(*arguments: Any) -> Any:
+        if (key := (text.get_text(), text.get_fontsize(), text.figure.dpi)) not in known:
+            known[key] = lay_out(*arguments)  # type: ignore[misc]
+        return known[key]
+
+    text._get_layout = remembered
 
 
 class Box(NamedTuple):
@@ -283,17 +291,9 @@ class GroupLegend:
             text.set(text=label, **layout.type(label))
 
 
-class FewTicks(MaxNLocator):
-    """Round ticks for an axis of that many points, none within a `margin` (a share) of its ends."""
-
-    def __init__(self, length: float, margin: float = 0, steps: Sequence[float] = (1, 2, 5, 10)):
-        super().__init__(int(np.clip(length // 22, 2, 5)), steps=steps)
-        self._margin = margin
-
-    def tick_values(self, vmin: float, vmax: float) -> list[float]:
-        spare = (self._margin - 1e-9) * (vmax - vmin)
-        low, high = sorted([vmin + spare, vmax - spare])
-        return [tick for tick in super().tick_values(low, high) if low <= tick <= high]
+def few_ticks(length: float) -> MaxNLocator:
+    """Round ticks for an axis of that many points."""
+    return MaxNLocator(int(np.clip(length // 22, 2, 5)), steps=(1, 2, 5, 10))
 
 
 def extent(values: ArrayLike, margin: float = 0) -> tuple[float, float]:

@@ -30,11 +30,11 @@ from repweave.plotting.layout import (
     TITLE,
     X_AXIS,
     Box,
-    FewTicks,
     Floats,
     GroupLegend,
     Layout,
     extent,
+    few_ticks,
     journal_style,
 )
 from repweave.plotting.symbols import CIRCLE, Symbol, group_symbols
@@ -225,7 +225,7 @@ def clustermap(
     tree.yaxis.set_visible(False)
     tree.spines[["left", "top", "right"]].set_visible(False)
     tree.set_xlim(1.03 * (linkage[:, 2].max() or 1), 0)
-    tree.xaxis.set(major_locator=FewTicks(tree_width), major_formatter="{x:g}")
+    tree.xaxis.set(major_locator=few_ticks(tree_width), major_formatter="{x:g}")
     within = [np.ptp(in_order[np.rint(ends[1:3, 1]).astype(int)]) == 0 for ends in branches]
     colours, thickness = np.where(within, INK, "#9aa2ad"), (0.7 if named else 0.4) * layout.scale
     tree.add_collection(LineCollection(branches, colors=colours, linewidths=thickness), False)
@@ -312,7 +312,7 @@ def _colour_bar(
 ) -> None:
     box = Box(above.left, top + 14, min(above.width, 150), 5)
     ax = layout.axes(box)
-    scale = scale or {"ticks": FewTicks(box.width)}
+    scale = scale or {"ticks": few_ticks(box.width)}
     bar = ax.figure.colorbar(image, cax=ax, orientation="horizontal", **scale)
     bar.minorticks_off()
     ax.spines["outline"].set_visible(False)
@@ -366,7 +366,7 @@ def _estimates(layout: Layout, box: Box, one: Estimates, cap: float, accented: i
     widest_view = np.clip(extent([*table[:, 0], *one.in_view], margin=1), -cap, cap)
     limits = extent([*table.clip(*widest_view).flat, *one.in_view], margin=0.06)
     ax.set(xlim=limits, ylim=(len(table) - 0.5, -0.5))
-    ax.xaxis.set_major_locator(FewTicks(box.width))
+    ax.xaxis.set_major_locator(few_ticks(box.width))
     ax.spines[["left", "top", "right"]].set_visible(False)
     ax.tick_params("y", length=0, left=False)
 

@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
+from matplotlib.ticker import NullLocator
 
 from repweave.plotting.layout import (
     COLUMN,
@@ -15,10 +16,10 @@ from repweave.plotting.layout import (
     TITLE,
     X_AXIS,
     Box,
-    FewTicks,
     Floats,
     GroupLegend,
     Layout,
+    few_ticks,
     journal_style,
     room,
 )
@@ -26,9 +27,8 @@ from repweave.plotting.symbols import Symbol, group_symbols
 from repweave.plotting.text import fitted, widest, wrapped
 
 _RIGHT = 5
-_STEPS = (1, 1.5, 2, 3, 4, 5, 6, 8, 10)  # so close that three intervals always hold two ticks
 _WIDTH_PER_LABEL = 9  # in a narrower panel, only the legend names the groups
-_REACH = 13  # where there is room, a label lies this near to a marker of its own, or amid them
+_NEAR = 13  # a label that lies further from its own markers gets a long pointer
 _ANGLES = np.linspace(0, 2 * np.pi, 16, endpoint=False)
 _DIRECTIONS = np.column_stack([np.sin(_ANGLES), np.cos(_ANGLES)])
 _GAPS = np.array([0, 3, 6, 9, 13, 18, 24, 32, 42])
@@ -49,7 +49,8 @@ def scatter_maps(
     columns = len(maps) if len(maps) < 3 else min((4, 3), key=lambda n: -len(maps) % n)
     columns = 4 if len(maps) > 9 else columns  # or the page would be too long
     width = {1: COLUMN, 2: COLUMN_AND_A_HALF}.get(columns, PAGE)
-    y_axis = 41 if columns == 1 else 27  # a grid's y labels are upright, to leave it more room
+    ticked = columns == 1  # in a grid, each map has a scale of its own that nobody compares
+    y_axis, x_axis = (41, X_AXIS) if ticked else (15, 13)
     lone = room(ax) if ax and columns == 1 else None
     across = (width - _RIGHT) / columns - y_axis if lone is None else lone[0]
     width = columns * (across + y_axis) + _RIGHT
@@ -60,7 +61,7 @@ def scatter_maps(
         # As with any plot, the user's axes keeps its ticks and labels outside its place.
         down = max(lone[1] - legend.height - 10 * simulated, lone[1] / 2)
         inner = Box(y_axis, TITLE, across, down + legend.height)
-    pitch = TITLE + down + X_AXIS
+    pitch = TITLE + down + x_axis
     bottom = pitch * -(-len(maps) // columns)
     layout = Layout(width, bottom + legend.height, simulated, ax, inner)
 
@@ -71,8 +72,8 @@ def scatter_maps(
         box = Box(y_axis + column * (across + y_axis), TITLE + row * pitch, across, down)
         panel = layout.axes(box, titles[one.title], one.xlabel, one.ylabel)
         _draw(layout, panel, np.array([across, down]), one.points, codes, symbols)
-        for label in panel.get_yticklabels() if columns > 1 else []:
-            label.set(rotation=90, va="center")
+        for axis in panel.xaxis, panel.yaxis:
+            axis.set_major_locator(few_ticks(across) if ticked else NullLocator())
     legend.draw(layout, y_axis, bottom + 1)
     return layout.finish()
 
@@ -91,8 +92,6 @@ def _draw(
     corner = points.min(axis=0) + (spans - unit * size) / 2
     xlim, ylim = np.column_stack([corner, corner + unit * size])
     ax.set(xlim=xlim, ylim=ylim, aspect="equal", anchor="SW")
-    for axis in ax.xaxis, ax.yaxis:
-        axis.set_major_locator(FewTicks(0.6 * size[0] + 10, 0.08, _STEPS))
 
     spots = (points - corner) / unit
     radius = float(np.clip(0.09 * size[0] / np.sqrt(len(points)), 1.3, 2.8))
@@ -133,17 +132,17 @@ def _growth(spots: Floats, codes: np.ndarray, radius: float) -> Floats:
 def _place_labels(
     sizes: Floats, spots: Floats, owners: np.ndarray, radii: Floats, panel: Floats
 ) -> Iterator[tuple[int, Floats, Floats]]:
-    """Each label that finds a free place near the centroid of its spots: its index, its middle, and
+    """Each label that finds a free place near the medoid of its spots: its index, its middle, and
     the two ends of its pointer, or none if it needs none. All lengths are in points.
     """
-    centroids = np.array([spots[owners == i].mean(axis=0) for i in range(len(sizes))])
-    crowding = (np.linalg.norm(centroids[:, None] - spots, axis=2) < 15).sum(axis=1)
-    halves, middles = sizes / 2 + 0.6, np.full_like(centroids, np.inf)
+    medoids = np.array([_medoid(spots[owners == i]) for i in range(len(sizes))])
+    crowding = (np.linalg.norm(medoids[:, None] - spots, axis=2) < 15).sum(axis=1)
+    halves, middles = sizes / 2 + 0.6, np.full_like(medoids, np.inf)
     pointer_dots = np.empty((0, 2))
     for i in np.argsort(-crowding, kind="stable"):
         half, own = halves[i], spots[owners == i]
         to_edge = _DIRECTIONS / np.abs(_DIRECTIONS / half).max(axis=1, keepdims=True)
-        places = (centroids[i] + to_edge + _GAPS[:, None, None] * _DIRECTIONS).reshape(-1, 2)
+        places = (medoids[i] + to_edge + _GAPS[:, None, None] * _DIRECTIONS).reshape(-1, 2)
         clearance = _gaps(places, spots, half) - radii
         free = ((places >= half) & (places <= panel - half)).all(axis=1)
         free &= (clearance > 0).all(axis=1) & _gaps(places, middles, half + halves).all(axis=1)
@@ -154,12 +153,11 @@ def _place_labels(
         near, nearest = to_own.min(axis=1), own[to_own.argmin(axis=1)]
         rival = clearance[free][:, owners != i].min(axis=1, initial=np.inf)
         pointers = np.linspace(nearest, nearest.clip(places - half, places + half), 16, axis=1)
-        far = (near >= _REACH) & (_gaps(places, centroids[[i]], half)[:, 0] >= 1)
-        pointed = (near > 2) & (near < _REACH) | far
+        far, pointed = near >= _NEAR, near > 2
         crossing = _gaps(pointers.reshape(-1, 2), middles, halves).reshape(len(places), -1) == 0
 
         # A label that lies about as near to other points as to its own invites a misreading.
-        cost = np.linalg.norm(places - centroids[i], axis=1) + 0.5 * near + 100 * far
+        cost = np.linalg.norm(places - medoids[i], axis=1) + 0.5 * near + 100 * far
         cost += 4 * np.maximum(np.minimum(near + 4, 7) - rival, 0)
         cost[pointed & crossing.any(axis=1)] = np.inf
         if np.isfinite(cost[best := cost.argmin()]):
@@ -167,6 +165,11 @@ def _place_labels(
             pointer = pointers[best] if pointed[best] else pointers[best, :0]
             pointer_dots = np.concatenate([pointer_dots, pointer])
             yield int(i), places[best], pointer[::15]
+
+
+def _medoid(spots: Floats) -> Floats:
+    """The mean of a group that lies in several places may be far from all of them."""
+    return np.asarray(spots[np.linalg.norm(spots[:, None] - spots, axis=2).sum(axis=1).argmin()])
 
 
 def _gaps(middles: Floats, spots: Floats, halves: Floats) -> Floats:

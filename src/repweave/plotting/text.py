@@ -1,17 +1,12 @@
 """Users' names as labels: in a font that has them, measured, shortened and thinned out."""
 
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from functools import cache, lru_cache
 from os.path import commonprefix
-from typing import Any
 
 import numpy as np
-from matplotlib.backend_bases import RendererBase
-from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, fontManager
-from matplotlib.text import Text
 from matplotlib.textpath import text_to_path
 from numpy.typing import ArrayLike
 
@@ -36,50 +31,9 @@ def _installed_faces() -> list[str]:
     return [name for name in [*FACES, *_OTHER_SCRIPTS] if name in installed]
 
 
-class _Ruler(RendererBase):
-    """Measures text as every format draws it, since we use no hinting."""
-
-    def __init__(self, dpi: float) -> None:
-        self.dpi = dpi
-
-    def get_text_width_height_descent(self, s: str, prop: FontProperties, ismath: Any) -> Any:
-        return [length * self.dpi / 72 for length in _measured(s, prop)]
-
-
-@contextmanager
-def measuring_once(figure: Figure, layouts: dict[Any, Any]) -> Iterator[None]:
-    """Meanwhile, the figure's plain labels are laid out once, and remembered in `layouts`.
-
-    matplotlib does that three times for each tick in each file, in a quarter of the time it draws.
-    It has no public hook for this. Should it rename the method, drawing only gets slower.
-    """
-    lay_out: Any = getattr(Text, "_get_layout", None)
-
-    def remembered(text: Text, *arguments: Any) -> Any:
-        words, turn = text.get_text(), (text.get_rotation(), text.get_rotation_mode())
-        if text.figure is not figure or re.search("[$\n]", words) or text.get_wrap():
-            return lay_out(text, *arguments)
-        alignment = text.get_horizontalalignment(), text.get_verticalalignment()
-        key = words, text.get_fontproperties().copy(), turn, alignment, figure.dpi
-        if (layout := layouts.get(key)) is None:
-            layout = layouts[key] = lay_out(text, _Ruler(figure.dpi), *arguments[1:])
-        return layout
-
-    Text._get_layout = remembered  # type: ignore[attr-defined]
-    try:
-        yield
-    finally:
-        Text._get_layout = lay_out  # type: ignore[attr-defined]
-
-
-@lru_cache(maxsize=4096)
-def _measured(text: str, properties: FontProperties) -> tuple[float, float, float]:
-    return text_to_path.get_text_width_height_descent(text, properties, False)
-
-
 @lru_cache(maxsize=4096)
 def text_width(text: str, size: float) -> float:
-    return float(_measured(text, font(text, size))[0])
+    return float(text_to_path.get_text_width_height_descent(text, font(text, size), False)[0])
 
 
 def widest(texts: Iterable[str], size: float) -> float:

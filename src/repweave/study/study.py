@@ -50,7 +50,7 @@ class Study(Results):
         from repweave.report.page import render_summary
 
         first = next(plate for plate in _plates(analyses_of(self.dataset)) if plate.first_screen)
-        picture = _drawn(first, self, ["svg"])["svg"]
+        picture = _files(first, self)["svg"]
         return render_summary(self, picture, criteria_table(self, MAIN_CRITERIA))
 
 
@@ -68,7 +68,7 @@ def write_report(study: Results, folder: Path) -> None:
     from repweave.report.page import render_page
 
     analyses = analyses_of(study.dataset)
-    figures = {plate: _drawn(plate, study, FORMATS) for plate in _plates(analyses)}
+    figures = {plate: _files(plate, study) for plate in _plates(analyses)}
     (folder / "figures").mkdir(parents=True, exist_ok=True)
     for plate, files in figures.items():
         for kind, content in files.items():
@@ -93,6 +93,5 @@ def _plates(analyses: Iterable[Analysis]) -> list[Plate]:
     return [plate for analysis in analyses for plate in analysis.figures]
 
 
-def _drawn(plate: Plate, study: Results, kinds: Iterable[str]) -> dict[str, bytes]:
-    figure = cast("JournalFigure", plate.draw(study))
-    return {kind: figure.to_bytes(kind) for kind in kinds}
+def _files(plate: Plate, study: Results) -> dict[str, bytes]:
+    return cast("JournalFigure", plate.draw(study)).files()
