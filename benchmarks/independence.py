@@ -8,11 +8,14 @@ Every cohort is drawn anew. Each figure is a percentage, with its Monte Carlo st
 import argparse
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import product
 
 import numpy as np
 from scipy.signal import lfilter
+from threadpoolctl import threadpool_limits
 
 from benchmarks.calibration_cohorts import Analyst
 from benchmarks.measuring import header, rate_row
@@ -97,8 +100,12 @@ LAYOUTS = {
     "10 networks of 1 to 4 layers, unequal in noise and width": Layout(
         networks(10, (1, 4, 2, 3, 3)), BY_NETWORK, unequal=True
     ),
-    "10 networks, with 4 layers in one family and 2 in the other": Layout(
-        networks(10, (4, 2)), (("model",),)
+    "10 networks, with 4 layers in one family and 1 in the other": Layout(
+        networks(10, (4, 1)), (("model",),)
+    ),
+    "The same, but a network's layers share nothing": Layout(networks(10, (4, 1)), ()),
+    "16 networks, with 2 layers in one family and 1 in the other": Layout(
+        networks(16, (2, 1)), (("model",),)
     ),
     "10 networks x 2 layers, series of unequal smoothness": Layout(
         networks(10, (2,)), BY_NETWORK, smooth=True
@@ -127,18 +134,23 @@ def separates(analyst: Analyst, layout: Layout, seed: int, effect: float = 0) ->
     return [bool(significance(*run)["p"][-1] <= ALPHA) for run in runs]
 
 
+def rates(name: str, analyst: Analyst, count: int) -> list[np.ndarray]:
+    layout, first = LAYOUTS[name], 10**6 * list(LAYOUTS).index(name)
+    seeds = range(first, first + count)
+    null = np.array([separates(analyst, layout, seed) for seed in seeds])
+    return [*null.T, [separates(analyst, layout, seed, EFFECT)[0] for seed in seeds[::5]]]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cohorts", type=int, default=400, help="a fifth as many show the power")
     parser.add_argument("--metrics", default="rsa,cka")
     options = parser.parse_args()
-    analyst = Analyst(tuple(options.metrics.split(",")))
+    each = partial(rates, analyst=Analyst(tuple(options.metrics.split(","))), count=options.cohorts)
     header("Design", "False positives", "If taken as independent", "Power")
-    for number, (name, layout) in enumerate(LAYOUTS.items()):
-        seeds = range(10**6 * number, 10**6 * number + options.cohorts)
-        null = np.array([separates(analyst, layout, seed) for seed in seeds])
-        power = [separates(analyst, layout, seed, EFFECT)[0] for seed in seeds[::5]]
-        rate_row(name, *null.T, power)
+    with ProcessPoolExecutor(initializer=threadpool_limits, initargs=(1,)) as pool:
+        for name, columns in zip(LAYOUTS, pool.map(each, LAYOUTS), strict=True):
+            rate_row(name, *columns)
 
 
 if __name__ == "__main__":

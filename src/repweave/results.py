@@ -50,7 +50,8 @@ class Results:
             if name.startswith(_COLUMN)
         }
         table = self._table("member", ["group", "subject"])
-        return table.assign(**{name: columns[name] for name in columns if name not in table})
+        others = {name: values for name, values in columns.items() if name not in table}
+        return table.join(pd.DataFrame(others, table.index))
 
     @property
     def kin(self) -> Codes:
@@ -112,8 +113,9 @@ class Results:
     def row_noun(self) -> str:
         return ROWS[self.settings["rows"]]
 
-    def labels(self, dim: str) -> list[Any]:
-        return list(self.dataset[dim].to_numpy().tolist())
+    def values(self, name: str) -> list[Any]:
+        """A variable or coordinate as a list."""
+        return list(self.dataset[name].to_numpy().tolist())
 
     def title(self, method: str) -> str:
         """How a method is written in figures and on the page."""
@@ -128,8 +130,8 @@ class Results:
         return json.loads(self.dataset.attrs[name])  # netCDF attributes hold no dict, bool or None
 
     def _labelled(self, array: xr.DataArray) -> xr.DataArray:
-        coords = member_coords(self.members.assign(kin=self.kin), "source")
-        return array.assign_coords(coords).copy()
+        coords = member_coords(self.members, "source")
+        return array.assign_coords({**coords, "kin": ("source", self.kin)}).copy()
 
     def _table(self, dim: str, names: list[str]) -> pd.DataFrame:
         columns = {name: self.dataset[name].to_numpy() for name in names if name in self.dataset}

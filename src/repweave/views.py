@@ -26,6 +26,7 @@ def fuse(
     similarity: xr.DataArray | xr.Dataset | Mapping[str, Any] | Iterable[ArrayLike],
     subjects: Labels | None = None,
     *,
+    related: str | None = None,
     paper: bool = False,
     k: int | None = None,
     mu: float | None = None,
@@ -36,7 +37,7 @@ def fuse(
     `similarity` is what `compare` gives, or a mapping from a name to a square array or DataFrame;
     labelled matrices are aligned by label. Larger means more alike, on any scale. `subjects` says
     which members are not independent: one label per member, or a mapping by name. By default a
-    DataArray's own coordinates say so.
+    DataArray's own coordinates say so, and `related` names one more that ties individuals.
 
     The method is `weave`, or with `paper=True` the paper's Similarity Network Fusion, whose
     settings are `k` (neighbours), `mu` (kernel width) and `rounds`.
@@ -44,7 +45,7 @@ def fuse(
     views = _Views.of(similarity)
     if len(views.names) < 2:
         raise InputError(f"Fusion needs at least two views, and got {len(views.names)}.")
-    design, values = views.design(None, subjects), views.values
+    design, values = views.design(None, subjects, related), views.values
     fusion: Fusion = Weave()
     if paper:
         fusion = SNF(PAPERS_K).tuned(len(views.members), k, mu, rounds)
@@ -52,9 +53,8 @@ def fuse(
     elif (k, mu, rounds) != (None, None, None):
         raise InputError("k, mu and rounds are settings of the paper's fusion: add paper=True.")
     coords: dict[str, Any] = {"source": views.members, "target": views.members}
-    coords |= {
-        str(name): ("source", list(each)) for name, each in design.table.items() if any(each)
-    }
+    labels = {str(name): list(each) for name, each in design.table.items() if any(each)}
+    coords |= {name: ("source", each) for name, each in {**labels, "kin": design.kin}.items()}
     return xr.DataArray(fusion(values, design.kin), coords, ("source", "target"), name=fusion.name)
 
 
@@ -62,6 +62,8 @@ def separability(
     matrix: xr.DataArray | xr.Dataset | pd.DataFrame | ArrayLike,
     groups: Labels | None = None,
     subjects: Labels | None = None,
+    *,
+    related: str | None = None,
 ) -> "pd.Series[float] | pd.DataFrame":
     """How well a similarity matrix tells the groups apart, by every criterion.
 
@@ -69,16 +71,18 @@ def separability(
     DataFrame with a row for each method, like a study's.
 
     Labels are one per member, or a mapping by name; by default they are the DataArray's own
-    coordinates. Pairs of members of one subject, or of one model, are left out.
+    coordinates. Pairs within a subject, a model or a value of the coordinate `related` are left
+    out, and such members of one group count as one.
     """
     matrix = _scores_of(matrix)
     stacked = getattr(matrix, "ndim", None) == 3
     views = _Views.of(matrix if stacked else {"the matrix": matrix})
-    design = views.design(groups, subjects)
+    design = views.design(groups, subjects, related)
     if design.groups.min() < 0:
         member = views.members[design.groups.argmin()]
         raise InputError(f"Member {member!r} has no group. Give `groups`, one for each member.")
-    separations = (Separation(view, design.groups, design.kin) for view in views.values)
+    cells = design.cell_groups, design.cell_kin
+    separations = (Separation(design.pooled(view), *cells) for view in views.values)
     table = pd.DataFrame(
         [{name: getattr(each, name) for name in CRITERIA} for each in separations],
         pd.Index(views.names, name="method"),
@@ -108,29 +112,30 @@ class _Views:
         members = list(frames[first].index)
         values = [_aligned(name, frame, members, first) for name, frame in frames.items()]
         carried = {
-            column: matrix[column]
+            str(name): labels
             for matrix in matrices.values()
-            for column in ("group", "subject", "model", "kin")
-            if isinstance(matrix, xr.DataArray) and column in matrix.coords
-            if matrix[column].ndim == 1 and any(map(as_text, matrix[column].to_numpy()))
+            if isinstance(matrix, xr.DataArray)
+            for name, labels in matrix.coords.items()
+            if labels.ndim == 1 and name not in matrix.dims and any(map(as_text, labels.values))
         }
         return cls(list(frames), members, np.stack(values), carried)
 
-    def design(self, groups: Labels | None, subjects: Labels | None) -> Design:
+    def design(self, groups: Labels | None, subjects: Labels | None, related: str | None) -> Design:
         """Labels that are given take the place of those that came with the matrices."""
         columns: dict[str, Any] = {"group": None, "subject": None, **self.carried}
-        if subjects is not None:
-            columns = {"group": columns["group"], "subject": subjects}
         if groups is not None:
             columns["group"] = groups
+        if subjects is not None:
+            columns |= {"subject": subjects, "model": None}
+        elif related is None and "kin" in columns:
+            related = "kin"  # a study's scores know all that its design did
         table = pd.DataFrame(
             {
                 name: map(as_text, per_member(labels, self.members, f"{name}s", complete=True))
                 for name, labels in columns.items()
             }
         )
-        # A study's own scores say who is kin. If all are, only some of its members were selected.
-        return Design.of(table, related="kin" if len(set(table.get("kin", ()))) > 1 else None)
+        return Design.of(table, related=related).comparable()
 
 
 def _scores_of(similarity: Any) -> Any:

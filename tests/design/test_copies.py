@@ -50,6 +50,11 @@ STRANGERS = {
     "very wide noise": RNG.normal(size=(3, 30, 50_000)),
     "sparse spikes": RNG.poisson(0.005, size=(20, 1000, 100)),
     "one drift": np.arange(200)[:, None] + RNG.normal(size=(6, 200, 20)),
+    "a code for a missing stimulus": np.where(
+        np.arange(60)[:, None] == 3, -9999, readouts(60, 8, 20, 1)
+    ),
+    "one vast unit in common": readouts(60, 8, 20, 1)
+    + 300 * np.eye(20)[0] * RNG.normal(size=(60, 1)),
     "the same tuning": RNG.normal(size=(100, 20)) + 0.1 * RNG.normal(size=(6, 100, 20)),
     "a region and its half": [readouts(100, 8, 60, 1)[0][:, :units] for units in (60, 30)],
 }

@@ -32,7 +32,7 @@ def test_small_designs_are_enumerated(groups, subjects, name, count, smallest_p)
     found = scheme(groups, subjects)
     assert (found.description, found.exact) == (name, True)
     assert len(found.labellings) == len(np.unique(found.labellings, axis=0)) == count
-    assert list(found.labellings[0]) == list(encode(groups))
+    assert list(found.labellings[0, design_of(groups, subjects).cells]) == list(encode(groups))
     assert found.smallest_p == pytest.approx(smallest_p)
     assert len(partitions(found.labellings)) == round(1 / smallest_p)
 
@@ -47,7 +47,8 @@ def test_labels_stay_within_a_subject_that_holds_several():
 
 def test_a_subject_with_one_group_changes_group_whole():
     subjects = np.repeat(np.arange(16), [1, 2, 3, 2] * 4)
-    labellings = scheme(subjects // 8, subjects).labellings
+    design = design_of(subjects // 8, subjects)
+    labellings = design.permutations.labellings[:, design.cells]
     of_subject = labellings[:, np.unique(subjects, return_index=True)[1]]
     assert (labellings == of_subject[:, subjects]).all()
     assert (of_subject.sum(axis=1) == 8).all()

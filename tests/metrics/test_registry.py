@@ -26,6 +26,7 @@ from repweave.metrics import (
     from_record,
     registry,
 )
+from repweave.metrics.registry import record_of
 from repweave.references import Reference
 
 ROWS = Rows(60)
@@ -92,9 +93,10 @@ def test_a_new_built_in_metric_is_one_file(tmp_path):
     (tmp_path / "repweave/metrics/widths.py").write_text(WIDTHS)
     script = (
         "import sys, numpy as np, repweave as rw; from repweave.metrics import Rows\n"
+        "from repweave.metrics.registry import record_of\n"
         "from repweave.metrics.widths import Widths\n"
         "print(rw.compare([np.eye(40, 5), np.eye(40, 10)], 'widths').values.min())\n"
-        "print(Widths(2).record(Rows(40))['code'], 'numba' in sys.modules)"
+        "print(record_of(Widths(2), Rows(40))['code'], 'numba' in sys.modules)"
     )
     printed = python("-c", script, path=tmp_path).split()
     assert printed == ["0.5", "repweave.metrics.widths.Widths(power=2)", "False"]
@@ -110,7 +112,7 @@ def test_a_plugin_is_a_class_or_an_instance_and_works_by_name(install, pair, tmp
 def test_built_in_names_and_functions_never_look_for_plugins(monkeypatch, pair):
     monkeypatch.setattr(registry, "entry_points", lambda **_: pytest.fail("looked for plugins"))
     chosen, _ = choose_metrics([*DEFAULT_METRICS, "CKA_RBF", formulas.mutual_knn], rw.Cohort(pair))
-    assert sum(from_record(metric.record(ROWS)) is not None for metric in chosen) == 8
+    assert sum(from_record(record_of(metric, ROWS)) is not None for metric in chosen) == 8
 
 
 @pytest.mark.parametrize(
@@ -144,11 +146,11 @@ def test_a_plugins_record_gives_it_back_only_if_its_settings_are_all_of_it(insta
     install(widths="lab_metrics:Widths", scaled="lab_metrics:half")
     import lab_metrics
 
-    record = lab_metrics.Widths(3).record(ROWS)
+    record = record_of(lab_metrics.Widths(3), ROWS)
     assert (record["kind"], record["code"]) == ("widths", "lab_metrics.Widths(power=3)")
     assert from_record(record) == lab_metrics.Widths(3)
-    assert from_record(lab_metrics.Scaled(0.5).record(ROWS)) is lab_metrics.half
-    assert from_record(lab_metrics.Scaled(0.9).record(ROWS)) is None
+    assert from_record(record_of(lab_metrics.Scaled(0.5), ROWS)) is lab_metrics.half
+    assert from_record(record_of(lab_metrics.Scaled(0.9), ROWS)) is None
     with pytest.raises(rw.InputError, match="gone is not installed"):
         from_record(record | {"kind": "gone"})
     with pytest.raises(rw.InputError, match="no longer has the setting exponent"):
@@ -191,7 +193,7 @@ def test_true_duplicates_are_refused(pair, metrics):
 
 def test_a_record_describes_the_metric_without_its_class(pair):
     chosen, _ = choose_metrics([SVCCA(0.5), "svcca"], rw.Cohort(pair))
-    record = chosen[0].record(ROWS)
+    record = record_of(chosen[0], ROWS)
     assert [Reference(**each).citation for each in record.pop("references")] == [
         "Raghu et al. (2017)"
     ]
@@ -211,7 +213,7 @@ def test_a_record_describes_the_metric_without_its_class(pair):
 @pytest.mark.parametrize("metrics", [list(METRICS.built_in), [MutualKNN(5), MutualKNN()]])
 def test_a_record_and_its_code_give_the_metric_back(pair, metrics):
     chosen, _ = choose_metrics(metrics, cohort := rw.Cohort(pair))
-    records = json.loads(json.dumps([metric.record(ROWS) for metric in chosen]))
+    records = json.loads(json.dumps([record_of(metric, ROWS) for metric in chosen]))
     called = [eval(record["code"], {"repweave": rw}) for record in records]
     for again in (list(map(from_record, records)), choose_metrics(called, cohort)[0]):
         assert [(metric, metric.name) for metric in again] == [(m, m.name) for m in chosen]
@@ -221,7 +223,7 @@ def test_a_users_metric_borrows_nothing_from_a_built_in_one():
     class Mine(MutualKNN):
         pass
 
-    function, subclass = FunctionMetric(formulas.cka).record(ROWS), Mine(3).record(ROWS)
+    function, subclass = record_of(FunctionMetric(formulas.cka), ROWS), record_of(Mine(3), ROWS)
     keys = "kind", "title", "description", "references", "code"
     assert [function[key] for key in keys] == [None, "cka", "cka (a custom metric)", [], "cka"]
     assert [subclass[key] for key in keys] == [
@@ -241,5 +243,5 @@ def test_a_users_metric_borrows_nothing_from_a_built_in_one():
     ],
 )
 def test_details_say_what_was_done_at_this_size(name, rows, words):
-    details = METRICS[name].record(rows)["details"]
+    details = record_of(METRICS[name], rows)["details"]
     assert all(part in sentence for part, sentence in zip(words, details, strict=True))

@@ -20,7 +20,9 @@ from repweave.study.study import report_files, study_files, write_report
 
 def manuscript(study):
     """The methods paragraph, and the works that it cites."""
-    said = [each for analysis in analyses_of(study.dataset) for each in analysis.methods(study)]
+    said = [
+        each for analysis in analyses_of(study.dataset) for each in analysis.methods_text(study)
+    ]
     cited = {work.citation: work for work in said if isinstance(work, Reference)}
     return " ".join(s for s in said if isinstance(s, str)), [cited[key] for key in sorted(cited)]
 

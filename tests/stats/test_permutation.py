@@ -19,7 +19,8 @@ def test_the_sweep_gives_the_auc_that_is_reported(decimals):
     groups = np.array([0, 1, 2, 0, 1, 2, 0, 1, 1, 3, 4, 5, 5])
     subjects = kin_of([0, 0, 0, 1, 1, 1, 2, 2, 2, -1, -1, -1, -1])
     matrix = np.random.default_rng(decimals).normal(size=(13, 13)).round(decimals)
-    labellings = design_of(groups, subjects).permutations.labellings[:40]
+    design = design_of(groups, subjects)
+    labellings = design.permutations.labellings[:40].take(design.cells, axis=1)
     means, pairs = aucs_under(matrix, subjects, labellings)
     for labels, mean, of_pairs in zip(labellings, means, pairs, strict=True):
         expected = Separation(matrix, labels, subjects)

@@ -14,7 +14,7 @@ from benchmarks.independence import LAYOUTS, separates
 ANALYST = Analyst(tuple(TWO))
 # In these, taking the members as independent goes wrong in about half of the cohorts or more.
 HARDEST = [
-    "10 networks, with 4 layers in one family and 2 in the other",
+    "10 networks, with 4 layers in one family and 1 in the other",
     "10 networks x 3 checkpoints",
     "6 subjects x 2 regions, each listed twice",
     "10 pairs of twins, nested in groups",
@@ -46,7 +46,7 @@ def test_a_table_as_extract_writes_it_needs_no_edit_and_one_without_models_does(
     study = rw.analyse(rw.read(path), metrics=TWO)
     assert study.verdict[0].startswith("The cohort is too small")
     assert "among whole models, no result could have reached a p below 0.333" in study.verdict[0]
-    assert "3 of the model 'net 0'" in study.notes[0]
+    assert "net 0 (3 members)" in study.notes[0]
     assert "match" not in study.dataset
 
     write_table(tmp_path, members, **columns)
@@ -66,11 +66,14 @@ def test_every_column_reaches_the_results_and_can_be_named(tmp_path):
         "household": np.arange(16) // 2,
         "site": np.repeat(["A", "B"], 8),
         "units": 8,
+        "self": 1,
+        "kin": ["yes", "no"] * 8,
     }
     path, out = write_table(tmp_path, members, **columns), tmp_path / "out"
     options = ["--group", "Diagnosis", "--related", "household", "--within", "site"]
     checked = repweave("check", path, *options)
-    assert "among whole sets of related subjects, of the same site" in checked.stdout
+    assert "16 members, 2 groups" in checked.stdout
+    assert "among whole sets of related subjects, separately for each site" in checked.stdout
     done = repweave("run", path, "--metrics", "rsa,cka", *options, "--out", out)
     assert done.returncode == 0, done.stderr
 
@@ -88,6 +91,9 @@ def test_every_column_reaches_the_results_and_can_be_named(tmp_path):
     )
     pd.testing.assert_frame_equal(in_python.separability, study.separability)
     np.testing.assert_allclose(rw.fuse(study.similarity), study.fused, atol=1e-12)
+    assert study.members["kin"].tolist() == columns["kin"]
+    scores = rw.compare(rw.read(path), TWO, chance=True)
+    np.testing.assert_allclose(rw.fuse(scores, related="household"), study.fused, atol=1e-9)
     assert rw.separability(study.fused)["auc"] == pytest.approx(study.headline["auc"])
 
 

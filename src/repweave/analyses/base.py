@@ -108,7 +108,7 @@ class Analysis(ABC):
         yield from ()
 
     @abstractmethod
-    def methods(self, results: Results) -> Iterator[str | Reference]:
+    def methods_text(self, results: Results) -> Iterator[str | Reference]:
         """Its sentences of the methods paragraph, and the works that they cite."""
 
     def page(self, results: Results) -> Iterator[Part]:

@@ -24,8 +24,8 @@ CONTROLS = ["self_fused_auc", "self_fused_dprime", "left_out_auc"]
 
 
 def fused_table(results: Results) -> pd.DataFrame:
-    table = pd.DataFrame(results.fused.to_numpy(), columns=results.labels("member"))
-    table.insert(0, "member", results.labels("member"), allow_duplicates=True)
+    table = pd.DataFrame(results.fused.to_numpy(), columns=results.values("member"))
+    table.insert(0, "member", results.values("member"), allow_duplicates=True)
     return table
 
 
@@ -76,7 +76,7 @@ class FusionGain(Analysis):
             much = "little" if swept.max() - swept.min() < NOTABLE_AUC else "here"
             yield f"The settings of fusion matter {much}: over K and μ, the AUC is {_span(swept)}."
 
-    def methods(self, results: Results) -> Iterator[str]:
+    def methods_text(self, results: Results) -> Iterator[str]:
         yield (
             "To see what fusion added, we set it against the metric with the highest AUC, fused "
             "each metric with itself, and left each out in turn."
@@ -89,9 +89,9 @@ class FusionGain(Analysis):
         best = results.title(data.attrs["best_metric"])
         yield Headline("Gain in AUC", cell, f"The gain is over the best single metric, {best}.")
 
-        titles = [results.title(name) for name in results.labels("metric")]
+        titles = [results.title(name) for name in results.values("metric")]
         fused = results.headline
-        alone = data["auc"].sel({"method": results.labels("metric")}).to_numpy()
+        alone = data["auc"].sel({"method": results.values("metric")}).to_numpy()
         text = (
             f"{results.title(results.recommended)} of all {len(titles)} reaches an AUC of "
             f"{number(fused['auc'], 3)} and a d′ of {number(fused['dprime'])}. What "
@@ -101,7 +101,7 @@ class FusionGain(Analysis):
         rows = [
             [title, number(own, 3), number(auc, 3), number(dprime), number(without, 3)]
             for title, own, auc, dprime, without in zip(
-                titles, alone, *map(results.labels, CONTROLS), strict=True
+                titles, alone, *map(results.values, CONTROLS), strict=True
             )
         ]
         table = Table("Each metric alone and left out", [*header, "Fused AUC without it"], rows)
@@ -111,7 +111,7 @@ class FusionGain(Analysis):
             "Its AUC with K neighbours and a kernel width of μ. This study used "
             f"K = {settings['k']} and μ = {settings['mu']}."
         )
-        ks, mus = ([str(value) for value in results.labels(dim)] for dim in ("k", "mu"))
+        ks, mus = ([str(value) for value in results.values(dim)] for dim in ("k", "mu"))
         table = Table.shaded("AUC of SNF", ["K by μ", *mus], ks, data["sweep_auc"].to_numpy(), 0.5)
         yield Control("Do SNF's settings matter?", [Paragraph(text, True), table])
 

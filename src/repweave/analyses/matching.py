@@ -14,7 +14,7 @@ from repweave.matrices import Codes, Floats
 from repweave.report.parts import Cell, Paragraph, Part, Plate, Section, Switch, Table
 from repweave.results import Results
 from repweave.stats.intervals import mean_interval
-from repweave.wording import number
+from repweave.wording import counted, number
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -34,13 +34,13 @@ def matches(study: Results, method: str = FUSED, ax: "Axes | None" = None) -> "F
 
     if "match" not in study.dataset:
         raise InputError("This study does not hold both brains and models.")
-    if method not in (methods := study.labels("match_method")):
+    if method not in (methods := study.values("match_method")):
         raise InputError(f"Models were not matched by {method!r}, but by {', '.join(methods)}.")
     chosen = study.dataset.sel(match_method=method)
     return heatmap(
         chosen["match"].to_numpy(),
-        study.labels("model"),
-        study.labels("region"),
+        study.values("model"),
+        study.values("region"),
         label=f"Similarity ({_title(study, method)})",
         title="Models against regions",
         margins=(chosen["match_high"] - chosen["match"]).to_numpy(),
@@ -80,21 +80,21 @@ class Matching(Analysis):
         fused, sentences = results.dataset.sel(match_method=FUSED), []
         if fused.sizes["model"] > 1:
             wins = fused["match"].idxmax("model").to_series().value_counts()
-            basis = ", on the metrics combined" * (fused.sizes["metric"] > 1)
+            basis = ", on the metrics combined" if fused.sizes["metric"] > 1 else ""
             sentences.append(
                 f"Of the models, {wins.index[0]} scores highest with {wins.iloc[0]} of "
-                f"{fused.sizes['region']} regions{basis}."
+                f"{counted(fused.sizes['region'], 'region')}{basis}."
             )
         if measured := int(fused["yardstick"].notnull().sum()):
             reached = int((fused["match"].max("model") >= fused["yardstick"]).sum())
             sentences.append(
                 f"A model is as like the region as another subject is in {reached or 'none'} of "
-                f"{measured} regions."
+                f"{counted(measured, 'region')}."
             )
         if sentences:
             yield " ".join(sentences)
 
-    def methods(self, results: Results) -> Iterator[str]:
+    def methods_text(self, results: Results) -> Iterator[str]:
         data, clauses = results.dataset, ["A model's match to a region is its mean score"]
         if measured := bool(data["yardstick"].notnull().any()):
             clauses.append(" over subjects, with a 95% t interval")
@@ -112,7 +112,7 @@ class Matching(Analysis):
             "is a mean in which each metric has an equal say. In brackets, 95% intervals over "
             "subjects."
         )
-        methods = results.labels("match_method")
+        methods = results.values("match_method")
         tables = {_title(results, method): _best_models(results, method) for method in methods}
         blocks = Paragraph(text), Switch("The best models for each region", tables)
         yield Section(
@@ -182,10 +182,10 @@ def _title(results: Results, method: str) -> str:
 
 def _best_models(results: Results, method: str) -> Table:
     """For each region: its yardstick, and its three best models with their scores."""
-    data, models = results.dataset.sel(match_method=method), results.labels("model")
+    data, models = results.dataset.sel(match_method=method), results.values("model")
     scores = np.stack([data[name].to_numpy() for name in ESTIMATES])
     rows: list[list[str | Cell]] = []
-    for i, region in enumerate(results.labels("region")):
+    for i, region in enumerate(results.values("region")):
         rows.append([region, number(float(data["yardstick"][i]), 3)])
         for best in np.argsort(-scores[0, :, i], kind="stable")[:3]:
             value, low, high = scores[:, best, i]

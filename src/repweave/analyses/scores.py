@@ -22,7 +22,8 @@ def similarity_table(results: Results) -> pd.DataFrame:
 
 
 def members_table(results: Results) -> pd.DataFrame:
-    table = results.members.assign(kin=results.kin)
+    table = results.members
+    table.insert(len(table.columns), "kin", results.kin, allow_duplicates=True)
     return table.reset_index(allow_duplicates=True)
 
 
@@ -66,6 +67,8 @@ class Scores(Analysis):
             "blocks": 0 if cohort.blocks is None else len(np.unique(cohort.blocks)),
             "related": plan.design.related,
             "within": plan.design.within,
+            "pooled": len(plan.design.cell_kin) < len(cohort),
+            "individuals": plan.design.count_individuals(),
             "dependence": plan.design.dependence(),
             "device": plan.execution.device,
         }
@@ -73,13 +76,13 @@ class Scores(Analysis):
     def notes(self, plan: Plan) -> Iterator[str]:
         yield from (*plan.cohort.notes, *plan.scores.attrs["notes"], *plan.design.notes())
 
-    def methods(self, results: Results) -> Iterator[str | Reference]:
+    def methods_text(self, results: Results) -> Iterator[str | Reference]:
         yield from _data(results)
         yield from _metrics(results)
         settings = results.settings
         if settings["chance"]:
             broken = "circularly shifted" if settings["rows"] == "time" else "shuffled"
-            whole = " in whole blocks" * bool(settings["blocks"] and settings["rows"] != "time")
+            whole = " in whole blocks" if settings["blocks"] and settings["rows"] != "time" else ""
             yield (
                 "Each score was corrected to (score − chance) / (1 − chance), where chance is the "
                 f"pair's expected score with one member's {results.row_noun} {broken}{whole}."
@@ -91,20 +94,19 @@ class Scores(Analysis):
                 f"Pairs of members that {settings['dependence']} are not independent, and were "
                 "left out of every separability statistic."
             )
+        if settings["pooled"]:
+            yield "Such members of one group counted as one observation, by their mean scores."
 
 
 def _data(results: Results) -> Iterator[str | Reference]:
     data, table = results.dataset, results.members
-    individuals = [
-        counted(count, kind)
-        for kind, members in (("subject", table), ("model", table[table["subject"] == ""]))
-        if kind in table and (count := len(set(members[kind]) - {""}))
-    ]
+    individuals = [counted(n, kind) for kind, n in results.settings["individuals"].items()]
+    origin = f" from {listed(individuals)}" if individuals else ""
     fewest, most = int(data["units"].min()), int(data["units"].max())
     yield (
         f"We compared {len(table)} {'simulated ' * results.simulated}"
         f"representations (members) in {table['group'].nunique()} groups"
-        f"{' from ' * bool(individuals)}{listed(individuals)}, each of "
+        f"{origin}, each of "
         f"{f'{fewest:,} to ' if fewest < most else ''}{most:,} units, on "
         f"{data.attrs['n_stimuli']:,} shared {results.row_noun}, using repweave "
         f"{results.versions['repweave']}, which "
@@ -118,7 +120,7 @@ def _data(results: Results) -> Iterator[str | Reference]:
 
 
 def _metrics(results: Results) -> Iterator[str | Reference]:
-    records = [results.methods[name] for name in results.labels("metric")]
+    records = [results.methods[name] for name in results.values("metric")]
     *others, last = (record["description"] for record in records)
     metrics = f"{len(records)} metrics: {'; '.join(others)}; and {last}" if others else last
     yield f"Units were centred, and every pair of members was scored by {metrics}."

@@ -42,18 +42,18 @@ def separability(study: Results, ax: "Axes | None" = None) -> "Figure":
     """
     from repweave.plotting.matrices import Estimates, pairs_and_estimates
 
-    methods, table, panels = study.labels("method"), study.separability, []
+    methods, table, panels = study.values("method"), study.separability, []
     for name, (title, _) in SHOWN.items():
         values, low, high = table.reindex(columns=[name, f"{name}_low", f"{name}_high"]).T.values
         in_view = {"auc": (0.5, 1), "identified": (0, 1)}.get(name, (0,))
         panels.append(Estimates(title, values, low, high, in_view, 0.5 if name == "auc" else None))
     return pairs_and_estimates(
         study.dataset["pair_dprime"].to_numpy(),
-        study.labels("group_a"),
+        study.values("group_a"),
         [study.title(method) for method in methods],
         panels,
         label="d′",
-        heading="Mean over groups" + ", with 95% intervals" * bool(study.settings["resamples"]),
+        heading=f"Mean over groups{', with 95% intervals' if study.settings['resamples'] else ''}",
         cap=LARGEST_DPRIME,
         accented=methods.index(study.recommended),
         simulated=study.simulated,
@@ -72,7 +72,8 @@ def _caption(results: Results) -> str:
         f"large values, and ends at {LARGEST_DPRIME} at most; a pair without one is "
         "grey. (b) Each method's mean under five "
         f"criteria, with {results.title(results.recommended)} in blue; a triangle marks a d′ "
-        f"beyond {LARGEST_DPRIME}, and the dashed line is chance.{bars * bool(settings['resamples'])}"
+        f"beyond {LARGEST_DPRIME}, and the dashed line is chance."
+        f"{bars if settings['resamples'] else ''}"
     )
 
 
@@ -148,11 +149,13 @@ class Separability(Analysis):
                 f"That holds for these {results.settings['resampling_unit']}. They are too few to "
                 "say that it would for others: the interval reaches down to chance."
             )
+        elif row["p"] <= ALPHA and results.settings["individuals"].get("subject") == 1:
+            yield "That holds for this one subject, and says nothing of others."
         yield from size_control.verdict(results)
         if row["p"] <= ALPHA:
             yield from _pairs(results)
 
-    def methods(self, results: Results) -> Iterator[str | Reference]:
+    def methods_text(self, results: Results) -> Iterator[str | Reference]:
         if is_fused(results):
             yield from _fusions(results)
         settings, count = results.settings, results.settings["permutations"]
@@ -166,9 +169,9 @@ class Separability(Analysis):
         )
         if results.dataset.sizes["group_a"] > 2:
             yield "Tests of pairs of groups were corrected by the step-down max-T procedure."
-        yield from size_control.methods(results)
+        yield from size_control.methods_text(results)
         if settings["resamples"]:
-            repeated = ", with fusion repeated in each" * is_fused(results)
+            repeated = ", with fusion repeated in each" if is_fused(results) else ""
             yield (
                 f"95% intervals are from a jackknife over {settings['resampling_unit']} "
                 f"({settings['resamples']} folds{repeated}), on an arcsine scale for shares and an "
@@ -178,12 +181,12 @@ class Separability(Analysis):
 
     def page(self, results: Results) -> Iterator[Part]:
         row, settings, attrs = results.headline, results.settings, results.dataset.attrs
-        unit = settings["resampling_unit"] * bool(settings["resamples"])
+        over = f"over {settings['resampling_unit']}." if settings["resamples"] else ""
         yield Headline(
             "Fused AUC" if is_fused(results) else "AUC",
             _estimate(row, "auc"),
             "An AUC of 0.5 is chance, and 1 is perfect separation."
-            + f" Intervals are 95%, over {unit}." * bool(unit),
+            + (over and f" Intervals are 95%, {over}"),
         )
         yield Headline("Share identified", _estimate(row, "identified"))
         if abs(row["dprime"]) <= LARGEST_DPRIME:
@@ -196,8 +199,7 @@ class Separability(Analysis):
         if is_fused(results):
             meaning += " These compare methods fairly; d′ does not, as fusion shrinks variances."
         tests = (
-            f"In brackets, 95% intervals over {unit}. "
-            * bool(unit)
+            (over and f"In brackets, 95% intervals {over} ")
             + f"p tests the AUC by permuting group labels {settings['permutation_scheme']}; here "
             f"it cannot fall below {attrs['smallest_p']:.2g}."
         )
@@ -223,12 +225,12 @@ def criteria_table(results: Results, criteria: Iterable[str], prefix: str = "") 
         ]
         for method, row in results.separability.iterrows()
     ]
-    recommended = results.labels("method").index(results.recommended)
+    recommended = results.values("method").index(results.recommended)
     return Table("Separability of each method", header, rows, recommended)
 
 
 def is_fused(results: Results) -> bool:
-    return results.recommended not in results.labels("metric")
+    return results.recommended not in results.values("metric")
 
 
 def may_separate(results: Results) -> bool:
@@ -254,7 +256,8 @@ def _main_sentence(results: Results) -> str:
     auc += in_brackets(row["auc_low"], row["auc_high"], ".2f")
     suspect, uncontrolled_p = size_control.confound(results), row.get("all_units_p", row["p"])
     if row["p"] <= ALPHA:
-        caveat = f", but this may be {suspect} alone" * bool(suspect and "equal_units" not in attrs)
+        uncontrolled = suspect and "equal_units" not in attrs
+        caveat = f", but this may be {suspect} alone" if uncontrolled else ""
         return f"The groups separate beyond chance ({auc}; p = {p_value(row['p'])}){caveat}."
     if uncontrolled_p <= ALPHA:
         return (
@@ -266,7 +269,7 @@ def _main_sentence(results: Results) -> str:
 
 
 def _fusions(results: Results) -> Iterator[str | Reference]:
-    metrics = results.labels("metric")
+    metrics = results.values("metric")
     fusions = {name: one for name, one in results.methods.items() if name not in metrics}
     yield from (Reference(**work) for one in fusions.values() for work in one["references"])
     recommended = fusions.pop(results.recommended)
@@ -288,7 +291,7 @@ def _pairs(results: Results) -> Iterator[str]:
     )
     _, first, second, _, auc, _ = pairs.iloc[pairs["auc"].argmin()]
     hardest = f" The hardest to tell apart are {first} and {second} (AUC {auc:.2f})."
-    yield sentence + hardest * bool(auc <= 0.995)
+    yield sentence + hardest if auc <= 0.995 else sentence
 
 
 def _estimate(row: "pd.Series[float]", criterion: str, prefix: str = "") -> Cell:

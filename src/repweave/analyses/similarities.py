@@ -48,7 +48,8 @@ class Similarities:
         return max(self.metrics, key=lambda name: self.separations[name].auc)
 
     def separation(self, matrix: Floats) -> Separation:
-        return Separation(matrix, self.design.groups, self.design.kin)
+        design = self.design
+        return Separation(design.pooled(matrix), design.cell_groups, design.cell_kin)
 
     def criterion(self, name: str) -> Floats:
         """For each method."""
@@ -65,8 +66,10 @@ class Similarities:
 
     def tests(self) -> tuple[Floats, Floats]:
         """p for each method, and for each method and pair of groups."""
-        kin, permutations = self.design.kin, self.design.permutations
-        tests = {name: permutation_test(m, kin, permutations) for name, m in self.matrices.items()}
+        tests = {
+            name: permutation_test(one.matrix, one.kin, self.design.permutations)
+            for name, one in self.separations.items()
+        }
         # In fusion members compete for neighbours, so two equal groups that stand apart from the
         # rest split by chance more often than permutations of all labels suggest.
         pair_p = [
@@ -77,7 +80,7 @@ class Similarities:
 
     def bounds(self, resampled: Floats, half_width: HalfWidth, prefix: str = "") -> xr.Dataset:
         """Both ends of each criterion's interval, from the resamples' `estimates`."""
-        kin = self.design.kin[self.design.first_in_cell]
+        kin = self.design.cell_kin
         counts = {"auc": comparable(kin).sum() / 2, "identified": len(kin)}
         bounds = xr.Dataset()
         for name, values in zip(INTERVAL_CRITERIA, resampled.swapaxes(0, 1), strict=True):

@@ -93,7 +93,7 @@ def _size_ratio(groups: Sequence[object], units: Sequence[int]) -> float:
 
 def confound(results: Results) -> str:
     """What could separate the groups other than their representations, if anything."""
-    size = _size_ratio(results.labels("group"), results.labels("units")) >= UNEQUAL_SIZE
+    size = _size_ratio(results.values("group"), results.values("units")) >= UNEQUAL_SIZE
     return " or ".join(["size"] * size + ["smoothness"] * (results.settings["rows"] == "time"))
 
 
@@ -108,7 +108,7 @@ def verdict(results: Results) -> Iterator[str]:
     if "control_failure" in attrs:
         yield f"The control for {suspect} could not be run. {attrs['control_failure']}"
     elif suspect and not results.settings["size_control"]:
-        ratio = _size_ratio(results.labels("group"), units.to_list())
+        ratio = _size_ratio(results.values("group"), units.to_list())
         cause = (
             f"one group's members typically have {ratio:.1f} times the units of another's"
             if ratio >= UNEQUAL_SIZE
@@ -132,9 +132,9 @@ def verdict(results: Results) -> Iterator[str]:
         )
 
 
-def methods(results: Results) -> Iterator[str]:
+def methods_text(results: Results) -> Iterator[str]:
     if units := results.dataset.attrs.get("equal_units"):
-        smooth = " and filtered to one amplitude spectrum" * (results.settings["rows"] == "time")
+        smooth = " and filtered to one spectrum" if results.settings["rows"] == "time" else ""
         yield (
             "As a control, the analysis was repeated with every member cut at random to "
             f"{units} units{smooth}, and the larger p is reported."
@@ -158,7 +158,7 @@ def panel(results: Results) -> Control:
             for method, row in results.separability.iterrows()
         ]
         header = ["Method", "AUC as given", "p", "AUC in the control", "p"]
-        recommended = results.labels("method").index(results.recommended)
+        recommended = results.values("method").index(results.recommended)
         blocks = [Table("The control with equal units", header, rows, recommended)]
     elif "control_failure" in attrs:
         text = f"The control could not be run. {attrs['control_failure']}"

@@ -55,7 +55,7 @@ class StimulusIntervals(Analysis):
     def settings(self, plan: Plan) -> dict[str, Any]:
         return {"stimulus_splits": SPLITS}
 
-    def methods(self, results: Results) -> Iterator[str]:
+    def methods_text(self, results: Results) -> Iterator[str]:
         settings = results.settings
         whole = " (in blocks)" if settings["blocks"] or settings["rows"] == "time" else ""
         yield (
@@ -95,12 +95,12 @@ class Reliability(Analysis):
                 advance(1)
         return xr.Dataset({"reliability": (("metric", "member"), found)})
 
-    def methods(self, results: Results) -> Iterator[str]:
+    def methods_text(self, results: Results) -> Iterator[str]:
         yield "Reliability is a member's score with itself across two halves of its repeats."
 
     def page(self, results: Results) -> Iterator[Part]:
         for metric, row in zip(
-            results.labels("metric"), results.labels("reliability"), strict=True
+            results.values("metric"), results.values("reliability"), strict=True
         ):
             yield MemberColumn(
                 f"Reliability, {results.title(metric)}",

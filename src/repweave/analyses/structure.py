@@ -31,7 +31,7 @@ def fused_map(study: Results, ax: "Axes | None" = None) -> "Figure":
 @for_users
 def member_map(study: Results, method: str, ax: "Axes | None" = None) -> "Figure":
     """The map of one metric or fusion method, one journal column wide."""
-    if method not in (methods := study.labels("method")):
+    if method not in (methods := study.values("method")):
         raise InputError(f"This study has no method {method!r}. It has {', '.join(methods)}.")
     return _draw_maps(study, [method], ax)
 
@@ -39,7 +39,7 @@ def member_map(study: Results, method: str, ax: "Axes | None" = None) -> "Figure
 @for_users
 def maps(study: Results, ax: "Axes | None" = None) -> "Figure":
     """A map for every method, up to one journal page wide."""
-    return _draw_maps(study, study.labels("method"), ax)
+    return _draw_maps(study, study.values("method"), ax)
 
 
 @for_users
@@ -54,8 +54,8 @@ def dendrogram(study: Results, ax: "Axes | None" = None) -> "Figure":
     return clustermap(
         np.where(comparable(study.kin), study.fused.to_numpy(), np.nan),
         study.dataset["linkage"].to_numpy(),
-        study.labels("member"),
-        study.labels("group"),
+        study.values("member"),
+        study.values("group"),
         study.dataset["cluster"].to_numpy(),
         label=f"{'Fused similarity' if is_fused(study) else 'Similarity'} ({title})",
         title="Clusters of members",
@@ -72,7 +72,7 @@ def _draw_maps(study: Results, methods: list[str], ax: "Axes | None") -> "Figure
         data = study.dataset[["position", "explained"]].sel({"method": method})
         axes = (f"PC{i} ({share:.0%})" for i, share in enumerate(data["explained"].data, 1))
         panels.append(Map(data["position"].to_numpy(), study.title(method), *axes))
-    return scatter_maps(panels, study.labels("group"), simulated=study.simulated, ax=ax)
+    return scatter_maps(panels, study.values("group"), simulated=study.simulated, ax=ax)
 
 
 def _map_caption(results: Results) -> str:
@@ -146,17 +146,17 @@ class Structure(Analysis):
         clusters = clusters[clusters["size"] > 1].dropna()  # a lone member is no cluster
         if may_separate(results) and not clusters.empty:
             yield (
-                f"Of {len(clusters)} clusters of two or more members, "
+                f"Of {counted(len(clusters), 'cluster')} of two or more members, "
                 f"{np.sum(clusters['mean'] >= STABLE) or 'none'} stayed together when "
                 f"{results.settings['resampling_unit']} were left out (stability of at least "
                 f"{STABLE})."
             )
 
-    def methods(self, results: Results) -> Iterator[str]:
+    def methods_text(self, results: Results) -> Iterator[str]:
         yield (
             f"The {'fused' if is_fused(results) else 'similarity'} matrix was clustered by average "
             "linkage with optimal leaf ordering and cut into "
-            f"{counted(len(set(results.labels('cluster'))), 'cluster')}, and members were mapped "
+            f"{counted(len(set(results.values('cluster'))), 'cluster')}, and members were mapped "
             "by the first two principal components of each matrix's rows."
         )
 
@@ -175,10 +175,10 @@ class Structure(Analysis):
         )
         blocks = Paragraph(guide), Explorer(explorer_data(results)), Paragraph(key, aside=True)
         yield Section("explore", "Explore", "Who is like whom, and in what respect", blocks)
-        yield MemberColumn("Cluster", [str(code) for code in results.labels("cluster")])
+        yield MemberColumn("Cluster", [str(code) for code in results.values("cluster")])
         yield MemberColumn(
             "Stability",
-            [number(value) for value in results.labels("stability")],
+            [number(value) for value in results.values("stability")],
             "Stability is how much of a member's cluster stays with it when "
             f"{results.settings['resampling_unit']} are left out, from 0 to 1.",
         )

@@ -45,7 +45,7 @@ def check(
     cohort = None
     with problems.noting():
         cohort = listing.cohort()
-        show_cohort(cohort, [group or "group", "subject", "model", related, within])
+        show_cohort(cohort, group, [related, within])
         cohort = cohort.with_rows(rows)
     with problems.noting():
         if cohort is not None:

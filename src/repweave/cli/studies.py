@@ -88,7 +88,8 @@ def _analyse_into(out: Path, make_cohort: Callable[[], "Cohort"], **options: Any
     folder = OutputFolder(out)
     folder.check(study_files())
     cohort = make_cohort()
-    terminal.say("Simulated cohort: " * cohort.simulated + cohort.summary, *cohort.notes)
+    summary = cohort.summarise(options.get("group"))
+    terminal.say(f"Simulated cohort: {summary}" if cohort.simulated else summary, *cohort.notes)
     command = shlex.join(["repweave", *sys.argv[1:]])
     cache = folder.private / "cache"
     study = analyse(cohort, cache=cache, progress=True, command=command, **options)

@@ -27,9 +27,10 @@ def show_left_out(left_out: dict[str, str]) -> None:
         say(f"Left out: {', '.join(names)} ({reason}).")
 
 
-def show_cohort(cohort: Cohort, columns: Iterable[str | None]) -> None:
-    """With those of these columns that the members table has."""
-    members = cohort.table
+def show_cohort(cohort: Cohort, group: str | None, others: Iterable[str | None]) -> None:
+    """With the columns that the design will use."""
+    members, summary = cohort.table, cohort.summarise(group)
+    columns = [group or "group", "subject", "model", *others]
     found = (find_column(members, name) for name in columns if name)
     labels = {heading: column_labels(members, heading) for heading in found if heading}
     counts = (
@@ -42,7 +43,7 @@ def show_cohort(cohort: Cohort, columns: Iterable[str | None]) -> None:
     console(width=1000).print(table)  # wide enough that no name is cut short
     matched = "by position" if cohort.stimuli is None else "by id"
     blocks = "" if cohort.blocks is None else f", in {cohort.blocks.max() + 1:,} blocks"
-    say("", f"{cohort.summary}, matched {matched}{blocks}.", *cohort.notes)
+    say("", f"{summary}, matched {matched}{blocks}.", *cohort.notes)
 
 
 def show_study(study: Results) -> None:

@@ -15,7 +15,13 @@ from repweave.cohort.arrays import as_matrix, members_from
 from repweave.cohort.ids import Ids
 from repweave.cohort.member import Member, described, side_by_side
 from repweave.cohort.rows import Index
-from repweave.cohort.table import Labels, as_frame, columns_read_as_text, refuse_repeated_names
+from repweave.cohort.table import (
+    Labels,
+    as_frame,
+    column_labels,
+    columns_read_as_text,
+    refuse_repeated_names,
+)
 from repweave.errors import InputError, Problems
 from repweave.wording import counted, some
 
@@ -106,7 +112,12 @@ class Cohort:
 
     @property
     def summary(self) -> str:
-        groups, subjects = (len(set(labels) - {None}) for labels in (self.groups, self.subjects))
+        return self.summarise(None)
+
+    def summarise(self, group: str | None) -> str:
+        """The counts, with those of the groups in this column or else of the default ones."""
+        chosen = self.groups if group is None else column_labels(self.table, group)
+        groups, subjects = (len(set(labels) - {None, ""}) for labels in (chosen, self.subjects))
         counts = {"member": len(self), "group": groups, "subject": subjects}
         parts = [counted(count, noun) for noun, count in counts.items() if count]
         return ", ".join([*parts, counted(self.n_stimuli, "stimulus", "stimuli")])

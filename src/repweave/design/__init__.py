@@ -1,6 +1,6 @@
 """Who is independent of whom. Nothing else reads subjects, models, relatives or sites."""
 
-from repweave.design.copies import near_copies
+from repweave.design.clues import near_copies
 from repweave.design.design import Design
 from repweave.design.resampling import Folds, Permutations
 

@@ -1,8 +1,7 @@
 """From a members table to the pairs that are left out, the permutations and the folds."""
 
-import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -12,30 +11,26 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from repweave.cohort import column_labels, find_column
-from repweave.design.copies import Copy
+from repweave.design.clues import Copy, signs_of_parts
 from repweave.design.resampling import Folds, Permutations
 from repweave.errors import InputError
-from repweave.matrices import Codes, Mask, encode
-from repweave.wording import counted, some
-
-INDIVIDUALS = ("subject", "model")  # the first that a member has counts
-_PARTS = "layer|step|epoch|checkpoint|ckpt"
-_PART_COLUMN = re.compile(rf"(?<![a-z])({_PARTS})(?![a-z])", re.IGNORECASE)
-_PART_IN_NAME = re.compile(rf"(?<![a-z])({_PARTS}|stage)[-_. ]?\d+|@.+", re.IGNORECASE)
+from repweave.matrices import Codes, Floats, Mask, encode
+from repweave.wording import counted, listed, some
 
 
 @dataclass(frozen=True, eq=False)
 class Design:
     """Who is independent of whom, and who is in which group.
 
-    `kin` has a code for each member. Members with one code are not independent: they come from one
-    individual, from relatives, or from individuals that hold copies of the same responses.
+    Members with one code in `kin` are not independent: they come from one individual, from
+    relatives, or from individuals that hold copies of the same responses. A kin's members in one
+    group make a cell, and the cells are the observations.
     """
 
     table: pd.DataFrame  # with `group` as chosen
     groups: Codes  # in order of first appearance; -1 for none
     kin: Codes
-    kinds: np.ndarray  # the column that names each member's individual, or ""
+    individuals: pd.DataFrame  # each member's `subject` or else its `model`; "" for neither
     related: str | None = None
     within: str | None = None
     copies: Sequence[Copy] = ()
@@ -51,32 +46,35 @@ class Design:
         copies: Sequence[Copy] = (),
     ) -> "Design":
         """`group`, `related` and `within` name columns of the members table."""
-        related, within = _heading(table, related), _heading(table, within)
-        if group is None and {related, within} & {"region", "family"}:
-            # A family of twins is no family of models, so it does not compete for the grouping.
-            group = _other_grouping(table, {related, within})
+        group, related, within = (_heading(table, name) for name in (group, related, within))
+        free = [name for name in ("region", "family") if name not in (related, within)]
+        if group is None and len(free) == 1 and free[0] in table and not all(table["group"]):
+            group = free[0]  # a family of twins is no family of models
         if group is not None:
             table = table.assign(group=column_labels(table, group))
 
-        kinds, individuals = _individuals(table)
-        if (
-            len(set(individuals)) == 1
-        ):  # there is nobody else, so its members are all we can compare
-            kinds, individuals = np.full(len(table), ""), [""] * len(table)
-        kin = _linked([individuals, _labels(table, related)], copies)
-        return cls(table, encode(table["group"]), kin, kinds, related, within, copies)
+        subjects, models = (_labels(table, find_column(table, c)) for c in ("subject", "model"))
+        if len(set(subjects)) == 1:  # with nobody else, one subject's members are all there is
+            subjects = [""] * len(table)
+        models = ["" if subject else model for subject, model in zip(subjects, models, strict=True)]
+        individuals = pd.DataFrame({"subject": subjects, "model": models})
+        kin = _linked([subjects, models, _labels(table, related)], copies)
+        return cls(table, encode(table["group"]), kin, individuals, related, within, copies)
 
     def among(self, members: Codes) -> "Design":
         """The design of a resample."""
-        kin = encode(self.kin[members])
         return replace(
             self,
             table=self.table.iloc[members],
             groups=self.groups[members],
-            kin=kin if kin.any() else np.arange(len(kin)),
-            kinds=self.kinds[members],
+            kin=encode(self.kin[members]),
+            individuals=self.individuals.iloc[members],
             copies=(),
-        )
+        ).comparable()
+
+    def comparable(self) -> "Design":
+        """If all members are kin, no pair can be left out, and the design is one of strangers."""
+        return self if self.kin.any() else replace(self, kin=np.arange(len(self.kin)))
 
     @property
     def group_names(self) -> list[str]:
@@ -84,147 +82,119 @@ class Design:
 
     @property
     def brains(self) -> Mask:
-        return np.asarray(self.kinds == "subject")
+        return (self.individuals["subject"] != "").to_numpy()
 
     @cached_property
     def cells(self) -> Codes:
-        """The members of one kin in one group are one observation, which is their cell."""
         return encode(zip(self.kin.tolist(), self.groups.tolist(), strict=True))
 
     @cached_property
-    def first_in_cell(self) -> Codes:
-        return np.unique(self.cells, return_index=True)[1]
+    def cell_groups(self) -> Codes:
+        return self.groups[np.unique(self.cells, return_index=True)[1]]
+
+    @cached_property
+    def cell_kin(self) -> Codes:
+        return self.kin[np.unique(self.cells, return_index=True)[1]]
+
+    def pooled(self, matrix: Floats) -> Floats:
+        """The mean score between each two cells, so that each counts once whatever its size."""
+        if len(self.cell_kin) == len(self.cells):
+            return matrix
+        weights = np.eye(len(self.cell_kin))[self.cells] / np.bincount(self.cells)
+        return np.asarray(weights.T @ matrix @ weights)
 
     @cached_property
     def permutations(self) -> Permutations:
-        """A kin that holds several groups exchanges them within itself, and the others whole.
+        """A kin with several cells exchanges their labels, and the others exchange theirs whole.
 
-        With `within`, cells are only exchanged with those that have the same values.
+        With `within`, a cell is only exchanged with those that have the same values.
         """
-        kin = self.kin[self.first_in_cell]
-        several = np.bincount(kin)[kin] > 1
+        several = np.bincount(self.cell_kin)[self.cell_kin] > 1
         sites = defaultdict[int, set[str]](set)
         for cell, site in zip(self.cells.tolist(), _labels(self.table, self.within), strict=True):
             sites[cell].add(site)
-        strata = np.stack([np.where(several, kin, -1), encode(map(frozenset, sites.values()))])
-        block = np.unique(strata, axis=1, return_inverse=True)[1].ravel()
-        return Permutations(
-            self._exchange(several[self.cells]),
-            self.cells,
-            self.groups[self.first_in_cell],
-            tuple(np.flatnonzero(block == code) for code in range(block.max() + 1)),
-        )
+        strata = [np.where(several, self.cell_kin, -1), encode(map(frozenset, sites.values()))]
+        blocks = np.unique(strata, axis=1, return_inverse=True)[1].ravel()
+        return Permutations(self._exchange(several[self.cells]), self.cell_groups, blocks)
 
     @cached_property
     def folds(self) -> Folds:
         """Brains are left out if there are several, and any models are dealt among them."""
-        brains, everyone = self.brains, np.ones(len(self.kin), dtype=bool)
+        brains = self.brains
         if len(np.unique(self.kin[brains])) > 1:
-            return Folds.dealt(self.noun(brains), self.kin, brains, self.groups)
+            return Folds.dealt(self._noun(brains), self.kin, brains, self.groups)
         # Leaving out the only brain would take all of its groups along.
         units = np.where(brains, -1 - np.arange(len(brains)), self.kin)
-        unit = self.noun(~brains)
+        unit = self._noun(~brains)
         if brains.any() and unit != "members":
-            unit += " and regions"
-        return Folds.dealt(unit, units, everyone, self.groups)
-
-    def noun(self, members: Mask | slice = slice(None)) -> str:
-        """What these members' kin are called, in the plural."""
-        kinds = set(self.kinds[members].tolist()) - {""}
-        noun = "individuals" if len(kinds) > 1 else f"{next(iter(kinds), 'member')}s"
-        has_relatives = any(np.array(_labels(self.table, self.related))[members])
-        return f"sets of related {noun}" if has_relatives else noun
-
-    def dependence(self) -> str:
-        """What makes members kin here, as words to follow "members that"."""
-        kinds = [kind for kind in INDIVIDUALS if kind in self.kinds]
-        causes = [f"come from one {' or '.join(kinds)}"] * bool(kinds)
-        causes += [f"have the same {self.related}"] * bool(self.related)
-        causes += ["are linked by copies of the same responses"] * bool(self.copies)
-        return " or ".join(causes)
+            unit += " or single members"
+        return Folds.dealt(unit, units, np.ones_like(brains), self.groups)
 
     @property
     def lone_groups(self) -> list[str]:
         """The groups that have no two independent members."""
-        sizes = np.bincount(self.groups[self.first_in_cell])
+        sizes = np.bincount(self.cell_groups)
         return [name for name, size in zip(self.group_names, sizes, strict=True) if size < 2]
+
+    def count_individuals(self) -> dict[str, int]:
+        """How many subjects and models there are, if any."""
+        labels = {"subject": self.table["subject"], "model": self.individuals["model"]}
+        return {kind: count for kind, each in labels.items() if (count := len(set(each) - {""}))}
+
+    def dependence(self) -> str:
+        """What makes members kin here, as words to follow "members that"."""
+        kinds = " or ".join(str(kind) for kind, names in self.individuals.items() if any(names))
+        causes = {
+            f"come from one {kinds}": kinds,
+            f"have the same {self.related}": self.related,
+            "are linked by copies of the same responses": self.copies,
+        }
+        return " or ".join(cause for cause, holds in causes.items() if holds)
 
     def notes(self) -> Iterator[str]:
         """What was taken to be dependent, where a reader might not expect it."""
-        kinds, individuals = _individuals(self.table)
-        names, sizes = self.table.index, Counter(filter(None, individuals))
-        if individuals[0] and len(set(individuals)) == 1:
-            yield (
-                f"All members come from the {individuals[0]}, so no pair is left out for that, "
-                f"and the results say nothing of other {kinds[0]}s."
-            )
-        elif models := {
-            name: size for name, size in sizes.items() if name.startswith("model") and size > 1
-        }:
-            listing = some((f"{size} of the {name}" for name, size in models.items()), 8)
-            yield f"The members of one model were taken as one individual: {listing}."
-        subjects = zip(individuals, self.table["group"], self.brains, strict=True)
-        repeated = Counter((name, group) for name, group, brain in subjects if brain)
-        if twice := [f"{name} in {group!r}" for (name, group), n in repeated.items() if n > 1]:
-            yield f"A subject's members in one group were tested as one: {some(twice, 3)}."
+        if any(self.table["subject"]) and not self.brains.any():
+            yield "All members come from one subject, so pairs within it were not left out."
+        sizes = Counter(filter(None, self.individuals["model"]))
+        if layered := [f"{name} ({size} members)" for name, size in sizes.items() if size > 1]:
+            yield f"The members of one model were taken as one individual: {some(layered, 8)}."
+        cells = Counter(zip(self.individuals["subject"], self.table["group"], strict=True))
+        if twice := [f"{who} in {group}" for (who, group), n in cells.items() if who and n > 1]:
+            yield f"A subject's members in one group count as one: {some(twice, 3)}."
         if self.related:
             yield (
                 f"Individuals with the same {self.related} were taken as not independent, which "
                 f"leaves {counted(self.kin.max() + 1, 'independent set')}."
             )
         if self.copies:
+            names = self.table.index
             pairs = some(f"{names[i]} and {names[j]}" for i, j, _ in self.copies)
             yield (
                 f"Some members are copies or near copies: {pairs}. They and their individuals "
                 "were taken as not independent. Check the members' files."
             )
 
-    def require_individuals(self) -> None:
-        """Refuse members that look like parts of one network, if nothing says which."""
-        known = zip(_individuals(self.table)[1], _labels(self.table, self.related), strict=True)
-        unknown = self.table[[not any(labels) for labels in known]]
-        clues = [
-            f"The members table has a column {column!r}"
-            for column in unknown.columns
-            if _PART_COLUMN.search(column) and len(set(column_labels(unknown, column)) - {""}) > 1
-        ]
-        stems = defaultdict(list)
-        for name in unknown.index:
-            if _PART_IN_NAME.search(name):
-                stems[_PART_IN_NAME.sub("", name)].append(name)
-        clues += [f"There are members {_quoted(alike)}" for alike in stems.values() if alike[1:]]
-        if clues:
-            raise InputError(
-                f"{clues[0]}, but nothing says which network each comes from, and the layers or "
-                "checkpoints of one network are not independent. Name it in a column 'model' (in "
-                'Python, columns={"model": ...}). If they are independent, give each a name of its '
-                "own there."
-            )
-
-    def require_groups(self) -> None:
-        """Refuse a grouping whose separation cannot be measured and tested."""
+    def validate(self) -> None:
+        """Raise InputError unless the separation of the groups can be measured and tested."""
+        self._require_individuals()
         self._require_labels()
         self._refuse_copies_across_groups()
-        names, lone = self.group_names, self.lone_groups
-        if len(names) < 2:
-            raise InputError(
-                f"All members are in the group {names[0]!r}, but the analysis needs at least 2 "
-                "groups of 2 members. For scores alone, use repweave.compare."
-            )
-        if len(names) - len(lone) < 2:
-            sizes = Counter(self.table["group"])
-            single, tied = ([n for n in lone if (sizes[n] > 1) == many] for many in (False, True))
-            causes = [f"There is only one member in {_quoted(single)}."] if single else []
-            if tied:
-                causes.append(f"In {_quoted(tied)} the members all {self.dependence()}.")
-            raise InputError(
-                "The analysis needs at least 2 groups of 2 independent members. "
-                f"{' '.join(causes)} Add individuals, or for scores alone use repweave.compare."
-            )
+        self._require_two_groups()
         if self.within and self.permutations.smallest_p == 1:
             raise InputError(
                 f"No group labels can be exchanged within a {self.within}, so a difference between "
                 f"the groups cannot be told from one between values of {self.within}."
+            )
+
+    def _require_individuals(self) -> None:
+        named = self.table["subject"], self.individuals["model"], _labels(self.table, self.related)
+        unnamed = self.table[[not any(labels) for labels in zip(*named, strict=True)]]
+        if sign := next(signs_of_parts(unnamed), None):
+            raise InputError(
+                f"{sign}, but nothing says which network or brain each member comes from, and the "
+                "layers or checkpoints of one are not independent. Name it in a column 'model' or "
+                "'subject' (in Python, columns={'model': ...}). If the members are independent, "
+                "give each a name of its own there."
             )
 
     def _require_labels(self) -> None:
@@ -246,8 +216,7 @@ class Design:
 
     def _refuse_copies_across_groups(self) -> None:
         """Only a network's own layers, or declared relatives, have a reason to be the same."""
-        models = [name * name.startswith("model") for name in _individuals(self.table)[1]]
-        declared = _linked([models, _labels(self.table, self.related)], ())
+        declared = _linked([self.individuals["model"].to_list(), _labels(self.table, self.related)])
         names, groups = self.table.index, self.table["group"].to_list()
         if pairs := [
             f"{names[i]} ({groups[i]}) and {names[j]} ({groups[j]})"
@@ -260,42 +229,64 @@ class Design:
                 "share them, as networks with frozen layers do, declare it with --related."
             )
 
+    def _require_two_groups(self) -> None:
+        names, lone, sizes = self.group_names, self.lone_groups, Counter(self.table["group"])
+        if len(names) < 2:
+            raise InputError(
+                f"All members are in the group {names[0]!r}, but the analysis needs at least 2 "
+                "groups of 2 members. For scores alone, use repweave.compare."
+            )
+        if len(names) - len(lone) >= 2:
+            return
+        causes = []
+        if single := [name for name in lone if sizes[name] == 1]:
+            causes.append(f"There is only one member in {_quoted(single)}.")
+        if tied := [name for name in lone if sizes[name] > 1]:
+            causes.append(f"In {_quoted(tied)} the members all {self.dependence()}.")
+            if any(self.individuals["model"]):
+                causes.append("Networks that were trained apart each need a `model` of their own.")
+        raise InputError(
+            "The analysis needs at least 2 groups of 2 independent members. "
+            f"{' '.join(causes)} Add individuals, or for scores alone use repweave.compare."
+        )
+
+    def _noun(self, members: Mask) -> str:
+        """What these members' kin are called, in the plural."""
+        kinds = [f"{kind}s" for kind, names in self.individuals[members].items() if any(names)]
+        noun = listed(kinds) or "members"
+        related = any(np.array(_labels(self.table, self.related))[members])
+        copied = any(members[copy.first] for copy in self.copies)
+        return f"sets of related {noun}" if related or copied else noun
+
     def _exchange(self, several: Mask) -> str:
         """How labels are permuted, in words. `several` marks the kin that hold several groups."""
-        ways = [f"within {self.noun(several)}"] if several.any() else []
-        if not several.all():
-            noun = self.noun(~several)
-            whole = "among members" if noun == "members" else f"among whole {noun}"
-            ways.append(whole + " for the rest" * len(ways))
-        return ", and ".join(ways) + f", of the same {self.within}" * bool(self.within)
+        noun = self._noun(~several)
+        ways = f"among whole {noun}" if noun != "members" else "among members"
+        if several.any():
+            rest = "" if several.all() else f", and {ways} for the rest"
+            ways = f"within {self._noun(several)}{rest}"
+        return f"{ways}, separately for each {self.within}" if self.within else ways
 
 
-def _heading(table: pd.DataFrame, column: str | None) -> str | None:
-    if column is not None:
-        column_labels(table, column)  # refuses a column that is not there
-    return column and find_column(table, column)
+def _heading(table: pd.DataFrame, name: str | None) -> str | None:
+    """The table's own heading for the column that an option names."""
+    if name is None:
+        return None
+    if not isinstance(name, str):
+        raise InputError(
+            f"group, related and within each name a column, and take no {type(name).__name__}. "
+            "Labels belong in the cohort: repweave.Cohort(arrays, columns={name: labels})."
+        )
+    if not any(column_labels(table, name)):
+        raise InputError(f"The column {name!r} is empty. Fill it in, or leave that option out.")
+    return find_column(table, name)
 
 
 def _labels(table: pd.DataFrame, column: str | None) -> list[str]:
     return [""] * len(table) if column is None else column_labels(table, column)
 
 
-def _other_grouping(table: pd.DataFrame, taken: set[str | None]) -> str | None:
-    free = [name for name in ("region", "family") if name in table and name not in taken]
-    return free[0] if free and not all(table["group"]) else None
-
-
-def _individuals(table: pd.DataFrame) -> tuple[np.ndarray, list[str]]:
-    """Each member's kind of individual and its name, such as "model 'vit'"; "" for none."""
-    columns = (_labels(table, find_column(table, kind)) for kind in INDIVIDUALS)
-    named = [
-        next(((kind, name) for kind, name in zip(INDIVIDUALS, row, strict=True) if name), ("", ""))
-        for row in zip(*columns, strict=True)
-    ]
-    return np.array([kind for kind, _ in named]), [n and f"{kind} {n!r}" for kind, n in named]
-
-
-def _linked(labellings: list[list[str]], copies: Sequence[Copy]) -> Codes:
+def _linked(labellings: list[list[str]], copies: Sequence[Copy] = ()) -> Codes:
     """One code for the members that any shared label or copy connects."""
     links = [(copy.first, copy.second) for copy in copies]
     for labels in labellings:
@@ -306,5 +297,5 @@ def _linked(labellings: list[list[str]], copies: Sequence[Copy]) -> Codes:
     return encode(connected_components(graph, directed=False)[1])
 
 
-def _quoted(names: "Sequence[str] | pd.Index[str]") -> str:
+def _quoted(names: Iterable[str]) -> str:
     return some(map(repr, names))

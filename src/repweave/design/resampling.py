@@ -19,12 +19,15 @@ FEWEST_UNITS = 4
 
 @dataclass(frozen=True)
 class Permutations:
-    """A cell's members move together, and only among the cells of its exchangeability block."""
+    """Labels are exchanged only among the observations of one exchangeability block."""
 
     description: str
-    cells: Codes  # per member
-    labels: Codes  # per cell
-    blocks: tuple[Codes, ...]  # the cells of each
+    labels: Codes
+    block_of: Codes
+
+    @cached_property
+    def blocks(self) -> list[Codes]:
+        return [np.flatnonzero(self.block_of == code) for code in np.unique(self.block_of)]
 
     @property
     def exact(self) -> bool:
@@ -39,13 +42,13 @@ class Permutations:
 
     @cached_property
     def exchanged(self) -> Mask:
-        """The pairs of groups whose labels can reach each other's members."""
+        """The pairs of groups whose labels can reach each other's observations."""
         _, component = connected_components(self._counts.T @ self._counts)
         return np.asarray(component[:, None] == component)
 
     @cached_property
     def labellings(self) -> Codes:
-        """(labelling, member), the true one first: all of them if few, else a seeded sample."""
+        """(labelling, observation), the true one first: all if few, else a seeded sample."""
         if self.exact:
             choices = product(*(_arrangements(self.labels[block]) for block in self.blocks))
             others = np.empty((self._n_labellings, len(self.labels)), dtype=np.intp)
@@ -56,11 +59,11 @@ class Permutations:
             others = np.tile(self.labels, (RANDOM_LABELLINGS, 1))
             for block in self.blocks:
                 others[:, block] = random.permuted(others[:, block], axis=1)
-        return np.ascontiguousarray(np.vstack([self.labels, others])[:, self.cells])
+        return np.vstack([self.labels, others])
 
     @cached_property
     def _counts(self) -> Codes:
-        """(block, group): how many cells bear each label."""
+        """(block, group): how many observations bear each label."""
         n_groups = self.labels.max() + 1
         return np.stack([np.bincount(self.labels[b], minlength=n_groups) for b in self.blocks])
 

@@ -16,7 +16,7 @@ from repweave.errors import InputError
 from repweave.metrics import Metric
 
 DIMS = ("metric", "source", "target")
-RESERVED = (*DIMS, "facet", "score", "chance", "corrected")
+RESERVED = (*DIMS, "facet", "score", "chance", "corrected", "kin")
 
 Members: TypeAlias = Cohort | Mapping[Any, Any] | Iterable[Any]
 

@@ -114,17 +114,6 @@ class Metric(ABC):
         """What it did instead of the exact formula at this size, as words to follow its name."""
         return None
 
-    def record(self, rows: Rows) -> dict[str, Any]:
-        """All that a saved study needs to describe this metric and to recreate it, as JSON.
-
-        `name` is as used in the study, and `kind` its registered name, or None for a user's own.
-        `description` is a phrase for the methods paragraph, `details` are whole sentences for
-        it, and `code` is a Python expression for `metrics=`. `from_record` reads it back.
-        """
-        from repweave.metrics.registry import record_of  # which imports this module
-
-        return record_of(self, rows)
-
 
 class FunctionMetric(Metric):
     """A plain function of two matrices. Nothing says it is symmetric, so both ways are scored."""

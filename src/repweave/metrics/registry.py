@@ -128,6 +128,12 @@ def fingerprint(metric: Metric) -> bytes:
 
 
 def record_of(metric: Metric, rows: Rows) -> dict[str, Any]:
+    """All that a saved study needs to describe this metric and to recreate it, as JSON.
+
+    `name` is as used in the study, and `kind` its registered name, or None for a user's own.
+    `description` is a phrase for the methods paragraph, `details` are whole sentences for it, and
+    `code` is a Python expression for `metrics=`.
+    """
     plain = original(metric)
     kind, title = _kind(plain), metric.title or metric.name
     if metric.title and metric is not plain:
@@ -149,7 +155,7 @@ def record_of(metric: Metric, rows: Rows) -> dict[str, Any]:
 
 
 def from_record(record: Mapping[str, Any]) -> Metric | None:
-    """The metric that `Metric.record` described, under the same name; None for a user's own."""
+    """The metric that `record_of` described, under the same name; None for a user's own."""
     if (kind := record["kind"]) is None:
         return None
     if (registered := METRICS.find(kind)) is None:

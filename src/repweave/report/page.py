@@ -40,7 +40,7 @@ def render_page(
         controls=[part for part in parts if isinstance(part, Control)],
         columns=[column for column in columns if set(column.texts) - {"", "–"}],
         figures=figures,
-        symbols=group_symbols(results.labels("group")),
+        symbols=group_symbols(results.values("group")),
         paragraph=" ".join(sentence for sentence in methods if isinstance(sentence, str)),
         references=sorted(cited.values(), key=lambda work: work.authors),
     )
@@ -56,7 +56,7 @@ def _overview(results: Results) -> str:
     data = results.dataset
     scale = "corrected for chance" if results.settings["chance"] else "raw, as in the paper"
     return (
-        f"{data.sizes['member']} members in {len(set(results.labels('group')))} groups · "
+        f"{data.sizes['member']} members in {len(set(results.values('group')))} groups · "
         f"{data.attrs['n_stimuli']:,} {results.row_noun} · "
         f"{counted(data.sizes['metric'], 'metric')}, {scale}"
     )
@@ -72,14 +72,14 @@ def _member_columns(results: Results, found: list[MemberColumn]) -> list[MemberC
         if name in table
     ]
     counts = [
-        MemberColumn(name.replace("_", " ").capitalize(), [f"{n:,}" for n in results.labels(name)])
+        MemberColumn(name.replace("_", " ").capitalize(), [f"{n:,}" for n in results.values(name)])
         for name in ("units", "dropped_units", "missing_stimuli")
     ]
     # Windows paths split at both slashes.
-    file = MemberColumn("File", [PureWindowsPath(file).name for file in results.labels("file")])
+    file = MemberColumn("File", [PureWindowsPath(file).name for file in results.values("file")])
     digest = MemberColumn(
         "SHA-256",
-        [digest[:10] for digest in results.labels("digest")],
+        [digest[:10] for digest in results.values("digest")],
         "SHA-256 is the start of the hash of the responses as analysed.",
     )
     return [*(replace(column, words=True) for column in (*labels, file)), *counts, *found, digest]

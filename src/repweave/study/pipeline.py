@@ -16,7 +16,7 @@ from repweave.analyses import ANALYSES, Plan, Preset
 from repweave.analyses.matching import FUSED
 from repweave.cohort import Cohort
 from repweave.design import Design, near_copies
-from repweave.design.copies import Copy
+from repweave.design.clues import Copy
 from repweave.engine import (
     Execution,
     ExecutionOptions,
@@ -29,6 +29,7 @@ from repweave.errors import InputError, Problems
 from repweave.fusion import FUSIONS
 from repweave.fusion.snf import PAPERS_K, SNF
 from repweave.metrics import Metric
+from repweave.metrics.registry import record_of
 from repweave.results import Results
 from repweave.study.storage import FORMAT_VERSION, python_call
 from repweave.study.study import Study
@@ -103,8 +104,7 @@ class Options:
         design = Design.of(
             table, group=self.group, related=self.related, within=self.within, copies=copies
         )
-        design.require_individuals()
-        design.require_groups()
+        design.validate()
         return design
 
     def preset(self, metrics: Sequence[Metric], n_members: int) -> Preset:
@@ -134,7 +134,8 @@ def plan_study(cohort: Cohort, metrics: Metrics, options: Options, execution: Ex
         copies = () if problems else near_copies(cohort.members, cohort.n_stimuli)
         design = options.design(cohort.table, copies)
     problems.raise_any()
-    plan = Plan(cohort, design, chosen, left_out, preset, frozenset(options.given()), execution)
+    requested = frozenset(one.name for one in ANALYSES if getattr(options, one.name, False))
+    plan = Plan(cohort, design, chosen, left_out, preset, requested, execution)
     for analysis in ANALYSES:
         if analysis.applies(plan):
             analysis.validate(plan)
@@ -144,7 +145,7 @@ def plan_study(cohort: Cohort, metrics: Metrics, options: Options, execution: Ex
 def _run(plan: Plan, options: Options, command: str, tables: list[str]) -> Study:
     analyses = [analysis for analysis in ANALYSES if analysis.applies(plan)]
     dataset = xr.merge([each.compute(plan) for each in analyses], combine_attrs="no_conflicts")
-    metrics = [metric.record(rows_of(plan.cohort)) for metric in plan.metrics]
+    metrics = [record_of(metric, rows_of(plan.cohort)) for metric in plan.metrics]
     fusions = [fusion.record(len(plan.cohort)) for fusion in plan.preset.fusions.values()]
     arguments = {"rows": plan.cohort.rows, **options.given()}
     settings = {

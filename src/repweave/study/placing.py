@@ -132,7 +132,7 @@ def _rows_of(cohort: Cohort) -> tuple[object, ...]:
 
 def _metrics(study: Results, given: Metrics, joined: Cohort) -> tuple[list[Metric], list[str]]:
     """The study's metrics, less those that a default study would not trust on these newcomers."""
-    recorded = study.labels("metric")
+    recorded = study.values("metric")
     own = {} if given is None else {each.name: each for each in choose_metrics(given, joined)[0]}
     if extra := [name for name in own if name not in recorded]:
         raise InputError(f"The study did not use {some(extra)}, but {some(recorded, 20)}.")
@@ -153,13 +153,13 @@ def _metrics(study: Results, given: Metrics, joined: Cohort) -> tuple[list[Metri
 def _kin(study: Results, joined: Cohort) -> Codes:
     """The study's members as it knew them, and the newcomers by the same columns."""
     old = study.members
-    table = pd.concat([old, joined.table.iloc[len(old) :]])
+    table = pd.concat([old, joined.table.iloc[len(old) :]])[old.columns]
     copies = near_copies(joined.members, joined.n_stimuli)
-    return Design.of(table, related=study.settings["related"], copies=copies).kin
+    return Design.of(table, related=study.settings["related"], copies=copies).comparable().kin
 
 
 def _table(study: Results, joined: Cohort, views: Floats, metrics: list[str]) -> pd.DataFrame:
-    groups, settings = study.labels("group"), study.settings
+    groups, settings = study.values("group"), study.settings
     names = joined.names[len(groups) :]
     placer = Placer(views, encode([*groups, *[None] * len(names)]), _kin(study, joined))
     placements = {name: placer.by_metric(index) for index, name in enumerate(metrics)}

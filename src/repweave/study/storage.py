@@ -19,6 +19,7 @@ from repweave.errors import InputError
 from repweave.fusion import FUSIONS
 from repweave.fusion.snf import SNF
 from repweave.metrics import METRICS, Rows
+from repweave.metrics.registry import record_of
 from repweave.results import Results
 
 FORMAT_VERSION = 2
@@ -116,6 +117,8 @@ def _from_format_1(old: xr.Dataset) -> xr.Dataset:
         "chance": not settings["paper"],
         "size_control": not settings["paper"],
         **dict.fromkeys(["group", "related", "within"]),
+        "pooled": False,
+        "individuals": design.count_individuals(),
         "dependence": design.dependence(),
         "call": python_call(metrics, {name: value for name, value in arguments.items() if value}),
     }
@@ -136,13 +139,14 @@ def _metric_record(name: str, text: str, rows: Rows) -> dict[str, Any]:
         match ast.parse(text, mode="eval").body:
             case ast.Call(ast.Name(kind), [], keywords) if kind == type(built_in).__name__:
                 settings = {str(each.arg): ast.literal_eval(each.value) for each in keywords}
-                return dict(replace(built_in, **settings).record(rows))
+                return record_of(replace(built_in, **settings), rows)
     arguments = text.partition("(")[2].removesuffix(")")
+    custom = ", ".join(filter(None, ["a custom metric", arguments]))
     return {
         "name": name,
         "kind": None,
         "title": name,
-        "description": f"{name} (a custom metric{', ' * bool(arguments)}{arguments})",
+        "description": f"{name} ({custom})",
         "settings": {},
         "details": [],
         "references": [],

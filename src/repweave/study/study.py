@@ -74,7 +74,7 @@ def write_report(study: Results, folder: Path) -> None:
         for kind, content in files.items():
             (folder / f"figures/{plate.name}.{kind}").write_bytes(content)
     parts = [part for analysis in analyses for part in analysis.page(study)]
-    methods = [sentence for analysis in analyses for sentence in analysis.methods(study)]
+    methods = [sentence for analysis in analyses for sentence in analysis.methods_text(study)]
     (folder / PAGE).write_text(render_page(study, parts, figures, methods), encoding="utf-8")
 
 
