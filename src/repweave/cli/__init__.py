@@ -1,5 +1,7 @@
 """The command line. Each command imports the product only when it runs."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Callable
 
@@ -35,6 +37,9 @@ def repweave(version: bool = typer.Option(False, "--version", help="Show the ver
 
 
 def main() -> None:
+    # The libraries' many objects live to the end, so searching them for garbage only costs time.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="repweave")
     except InputError as error:
