@@ -69,10 +69,9 @@ def _caption(results: Results) -> str:
     )
     return (
         "(a) d′ of within-group against between-group scores; the colour scale is compressed at "
-        f"large values, and ends at {LARGEST_DPRIME} at most; a pair without one is "
-        "grey. (b) Each method's mean under five "
-        f"criteria, with {results.title(results.recommended)} in blue; a triangle marks a d′ "
-        f"beyond {LARGEST_DPRIME}, and the dashed line is chance."
+        f"large values, and ends at {LARGEST_DPRIME} at most; a pair without one is grey. (b) Each "
+        f"method's mean under five criteria, with {results.title(results.recommended)} in blue; a "
+        f"triangle marks a d′ beyond {LARGEST_DPRIME}, and the dashed line is chance."
         f"{bars if settings['resamples'] else ''}"
     )
 
@@ -196,6 +195,8 @@ class Separability(Analysis):
             "AUC is the chance that two members of one group are more alike than members of two "
             "groups. Identified is the share of members that are most like their own group."
         )
+        if settings["pooled"]:
+            meaning += " A group's members that are not independent count as one, by their means."
         if is_fused(results):
             meaning += " These compare methods fairly; d′ does not, as fusion shrinks variances."
         tests = (

@@ -5,7 +5,16 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from repweave.cli.options import Group, Members, Metrics, Paper, Related, Rows, Within, split_list
+from repweave.cli.options import (
+    Group,
+    Members,
+    Metrics,
+    Paper,
+    Related,
+    RowKind,
+    Within,
+    split_list,
+)
 
 if TYPE_CHECKING:
     from repweave.analyses import Plan
@@ -18,7 +27,7 @@ def check(
     within: Within = None,
     paper: Paper = False,
     metrics: Metrics = None,
-    rows: Rows = None,
+    rows: RowKind = None,
     write: Annotated[
         Path | None,
         Option(metavar="TABLE", help="Write the members as a new .csv table, for you to complete."),

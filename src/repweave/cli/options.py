@@ -27,7 +27,7 @@ Paper = Annotated[
 Metrics = Annotated[
     str | None, Option(metavar="rsa,cka", help="Which metrics; see `repweave metrics`.")
 ]
-Rows = Annotated[
+RowKind = Annotated[
     Literal["stimuli", "time"] | None,
     Option(case_sensitive=False, help="Whether rows are separate stimuli or time points."),
 ]

@@ -17,7 +17,7 @@ from repweave.cli.options import (
     Out,
     Paper,
     Related,
-    Rows,
+    RowKind,
     Scheduler,
     Within,
     Workers,
@@ -38,7 +38,7 @@ def run(
     within: Within = None,
     paper: Paper = False,
     metrics: Metrics = None,
-    rows: Rows = None,
+    rows: RowKind = None,
     stimulus_intervals: Annotated[
         bool, Option("--stimulus-intervals", help="Add intervals over stimuli. Costs new scores.")
     ] = False,
