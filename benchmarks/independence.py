@@ -1,4 +1,4 @@
-"""False positives and power where members are not independent, on simulated cohorts.
+"""False positives, power and coverage where members are not independent, on simulated cohorts.
 
     python -m benchmarks.independence [--cohorts N] [--metrics rsa,cka]
 
@@ -134,20 +134,28 @@ def separates(analyst: Analyst, layout: Layout, seed: int, effect: float = 0) ->
     return [bool(significance(*run)["p"][-1] <= ALPHA) for run in runs]
 
 
+def covers(analyst: Analyst, layout: Layout, seed: int) -> bool:
+    """Whether weave's interval holds 0.5, which is the true AUC of groups that do not differ."""
+    plan = analyst.plan(layout.cohort(seed), **layout.options)
+    bounds = plan.similarities.bounds(plan.jackknife.estimates, plan.jackknife.half_width)
+    return bool(bounds["auc_low"][-1] <= 0.5 <= bounds["auc_high"][-1])
+
+
 def rates(name: str, analyst: Analyst, count: int) -> list[np.ndarray]:
     layout, first = LAYOUTS[name], 10**6 * list(LAYOUTS).index(name)
     seeds = range(first, first + count)
     null = np.array([separates(analyst, layout, seed) for seed in seeds])
-    return [*null.T, [separates(analyst, layout, seed, EFFECT)[0] for seed in seeds[::5]]]
+    power = [separates(analyst, layout, seed, EFFECT)[0] for seed in seeds[::5]]
+    return [*null.T, power, [covers(analyst, layout, seed) for seed in seeds[::5]]]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cohorts", type=int, default=400, help="a fifth as many show the power")
+    parser.add_argument("--cohorts", type=int, default=400, help="a fifth for power and coverage")
     parser.add_argument("--metrics", default="rsa,cka")
     options = parser.parse_args()
     each = partial(rates, analyst=Analyst(tuple(options.metrics.split(","))), count=options.cohorts)
-    header("Design", "False positives", "If taken as independent", "Power")
+    header("Design", "False positives", "If taken as independent", "Power", "Coverage")
     with ProcessPoolExecutor(initializer=threadpool_limits, initargs=(1,)) as pool:
         for name, columns in zip(LAYOUTS, pool.map(each, LAYOUTS), strict=True):
             rate_row(name, *columns)
