@@ -5,6 +5,11 @@ const ofGroups = () => byId("kind").value === "groups";
 const viewOf = (method) => (byId("scores").value === "raw" && method.raw) || method.used;
 const shownMatrix = () => viewOf(study.methods[chosen("method")]).matrix;
 
+function shownTitle() {
+  const { title, raw } = study.methods[chosen("method")];
+  return raw ? `${title}, ${byId("scores").selectedOptions[0].text.toLowerCase()}` : title;
+}
+
 function showPair() {
   const [a, b] = [chosen("first"), chosen("second")];
   const [rows, columns] = [a, b].map((one) => (ofGroups() ? membersOf(one) : [one]));
@@ -17,6 +22,8 @@ function showPlots() {
   const byGroup = [...everyone].sort((i, j) => study.groupOf[i] - study.groupOf[j]);
   order = byId("order").value === "groups" ? byGroup : study.leafOrder;
   byId("scores").disabled = !method.raw;
+  if (!method.raw) byId("scores").value = "used";
+  for (const caption of document.querySelectorAll(".shown")) caption.textContent = shownTitle();
   drawHeatmap(shownMatrix(), order);
   points = drawMap(viewOf(method));
   showPair();
