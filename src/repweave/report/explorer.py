@@ -22,22 +22,31 @@ def explorer_data(results: Results) -> dict[str, Any]:
     data, symbols = results.dataset, group_symbols(results.dataset["group"].to_numpy())
     groups = list(symbols)
     methods = data["method"].to_numpy().tolist()
-    labels = fitted(groups, _LABEL_WIDTH, _LABEL_SIZE)
-    lines = wrapped(groups, _LABEL_WIDTH, _LABEL_SIZE)
+    keys = _legend_keys(groups)
+    labels = fitted(keys, _LABEL_WIDTH, _LABEL_SIZE)
+    lines = wrapped(keys, _LABEL_WIDTH, _LABEL_SIZE)
     return {
         "names": data["member"].to_numpy().tolist(),
         "groupOf": [groups.index(group) for group in data["group"].to_numpy()],
         "kinOf": results.kin.tolist(),
         "groups": [
-            {"name": name, "label": labels[name], "lines": lines[name]}
+            {"name": name, "key": key, "label": labels[key], "lines": lines[key]}
             | {"colour": one.colour, "points": one.svg_points}
-            for name, one in symbols.items()
+            for key, (name, one) in zip(keys, symbols.items(), strict=True)
         ],
         "leafOrder": data["leaf_order"].to_numpy().tolist(),
         "ramp": RAMP(np.linspace(0, 1, 256), bytes=True)[:, :3].ravel().tolist(),
         "recommended": methods.index(results.recommended),
         "methods": [_method(results, name) for name in methods],
     }
+
+
+def _legend_keys(groups: list[str]) -> list[str]:
+    """Names that shortening would make alike are numbered, so that the legend explains a label."""
+    shortened = {fitted([name], _LABEL_WIDTH, _LABEL_SIZE)[name] for name in groups}
+    if len(shortened) == len(groups):
+        return groups
+    return [f"{count}. {name}" for count, name in enumerate(groups, 1)]
 
 
 def pack(matrix: ArrayLike, most_digits: int = 12) -> dict[str, Any]:

@@ -30,18 +30,30 @@ function showPlots() {
 }
 
 function pick(a, b) {
-  [byId("first").value, byId("second").value] = [a, b];
+  listItems(a, b);
   showPair();
 }
 const itemOf = (member) => (ofGroups() ? study.groupOf[member] : member);
 
-function listItems() {
-  const names = ofGroups() ? study.groups.map((group) => group.name) : study.names;
-  for (const id of ["first", "second"]) {
-    byId(id).replaceChildren(...names.map((name, value) => html("option", { value }, name)));
+// Each list holds what the search finds, and its own choice. A member is also found by its group.
+function listItems(a, b) {
+  const groups = study.groups.map((group) => group.name);
+  const names = ofGroups() ? groups : study.names;
+  const words = byId("search").value.toLowerCase().match(/\S+/g) ?? [];
+  const found = names
+    .map((name, i) => (ofGroups() ? name : `${name} ${groups[study.groupOf[i]]}`).toLowerCase())
+    .map((text) => words.every((word) => text.includes(word)));
+  byId("found").value = words.length ? `finds ${found.filter(Boolean).length} of ${names.length}` : "";
+  for (const [id, choice] of Object.entries({ first: a, second: b })) {
+    const options = names.map((name, value) => html("option", { value }, name));
+    byId(id).replaceChildren(...options.filter((_, i) => found[i] || i === choice));
+    byId(id).value = choice;
   }
+}
+
+function listFirstPair() {
   const others = everyone.filter((i) => comparable(0, i) && itemOf(i) !== itemOf(0));
-  byId("second").value = itemOf(others[0] ?? 1);
+  listItems(0, itemOf(others[0] ?? 1));
 }
 
 function showTooltip({ clientX, clientY }, text) {
@@ -86,9 +98,10 @@ byId("map").onclick = (event) => {
 for (const id of ["heatmap", "map"]) byId(id).onpointerleave = () => (byId("tooltip").hidden = true);
 for (const id of ["method", "scores", "order"]) byId(id).onchange = showPlots;
 for (const id of ["first", "second"]) byId(id).onchange = showPair;
+byId("search").oninput = () => listItems(chosen("first"), chosen("second"));
 byId("kind").onchange = () => {
-  listItems();
+  listFirstPair();
   showPair();
 };
-listItems();
+listFirstPair();
 showPlots();
