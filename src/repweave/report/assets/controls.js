@@ -15,6 +15,10 @@ function showPair() {
   const [rows, columns] = [a, b].map((one) => (ofGroups() ? membersOf(one) : [one]));
   markPicked(rows, columns, order, points);
   describePair({ ofGroups: ofGroups(), a, b, rows, columns }, viewOf);
+  const matrix = shownMatrix();
+  const score = ofGroups() ? mean(scoresBetween(matrix, rows, columns)) : cellsOf(matrix)[a * size + b];
+  byId("score").hidden = Number.isNaN(score);
+  byId("score").textContent = `${shownTitle()}: ${written(matrix, score)}`;
 }
 
 function showPlots() {
@@ -98,6 +102,7 @@ byId("map").onclick = (event) => {
 for (const id of ["heatmap", "map"]) byId(id).onpointerleave = () => (byId("tooltip").hidden = true);
 for (const id of ["method", "scores", "order"]) byId(id).onchange = showPlots;
 for (const id of ["first", "second"]) byId(id).onchange = showPair;
+matchMedia("(max-width: 30rem)").onchange = showPlots; // The type changes size.
 byId("search").oninput = () => listItems(chosen("first"), chosen("second"));
 byId("kind").onchange = () => {
   listFirstPair();

@@ -19,6 +19,7 @@ function raster(rows, columns, shareAt, rectangle) {
 // Each run of members of one group gets a strip of its colour and, if there is room, its name.
 function groupMargins(order) {
   const step = GRID.side / size;
+  const line = parseFloat(getComputedStyle(byId("heatmap")).fontSize) + 1;
   const parts = [];
   for (let start = 0, end = 1; start < size; start = end++) {
     while (end < size && study.groupOf[order[end]] === study.groupOf[order[start]]) end++;
@@ -26,9 +27,9 @@ function groupMargins(order) {
     const [x, y, length] = [GRID.left + start * step, GRID.top + start * step, (end - start) * step];
     parts.push(svg("rect", { x: GRID.left - 9, y, width: 7, height: length, fill }));
     parts.push(svg("rect", { x, y: GRID.top - 9, width: length, height: 7, fill }));
-    const shown = [lines, [label], []].find((texts) => 12 * texts.length - 1.5 < length);
+    const shown = [lines, [label], []].find((texts) => line * texts.length - 1.5 < length);
     shown.forEach((text, row) => {
-      const down = length / 2 + 4 + 12 * (row - (shown.length - 1) / 2);
+      const down = length / 2 + 4 + line * (row - (shown.length - 1) / 2);
       parts.push(svg("text", { x: GRID.left - 13, y: y + down, "text-anchor": "end" }, text));
     });
   }
