@@ -1,5 +1,6 @@
 import os
 import shutil
+from itertools import product
 
 import numpy as np
 import pytest
@@ -15,6 +16,11 @@ AWKWARD = [
     "视觉皮层",
     "left posterior superior temporal sulcus, anterior bank",
     "left posterior inferior temporal sulcus, anterior bank",
+]
+TIMM = [
+    "vit_small_patch16_224.dino@blocks.11",
+    "vit_base_patch16_clip_224.laion2b_ft_in12k_in1k@blocks.11",
+    "convnext_base.fb_in22k_ft_in1k@stages.3",
 ]
 
 
@@ -73,6 +79,35 @@ def mixed():
     families = [name.split()[0] for name in arrays]
     models = rw.Cohort(arrays, groups=families, stimuli=brains.stimuli, simulated=True)
     return rw.analyse(rw.Cohort.join(brains, models), metrics=CHEAP)
+
+
+@pytest.fixture(scope="session")
+def atlas():
+    """Thirty groups whose long names differ only in the middle."""
+    places = product(
+        ["left", "right"],
+        ["anterior", "middle", "posterior", "dorsal", "ventral"],
+        ["superior", "inferior", "medial"],
+    )
+    names = ["{} hemisphere {} {} temporal sulcus, upper bank".format(*place) for place in places]
+    return rw.analyse(chain(names, 2), metrics="cka", paper=True)
+
+
+@pytest.fixture(scope="session")
+def wide():
+    """Twelve metrics, and long names for them, the regions and the models."""
+
+    def metric(unit):
+        def score(x, y):
+            return float(x[:, unit] @ y[:, unit]) / len(x)
+
+        score.__name__ = f"covariance_of_unit_number_{unit}"
+        return score
+
+    brains = chain(AWKWARD[-2:], 4)
+    arrays = dict(zip(TIMM, np.random.default_rng(1).normal(size=(3, 60, 12)), strict=True))
+    models = rw.Cohort(arrays, groups=["timm"] * 3, stimuli=brains.stimuli, simulated=True)
+    return rw.analyse(rw.Cohort.join(brains, models), metrics=[*CHEAP, *map(metric, range(10))])
 
 
 @pytest.fixture(scope="session")

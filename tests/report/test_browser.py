@@ -1,7 +1,13 @@
 """The page in Chromium. `visit` fails a test on any console message, error or request."""
 
+import shutil
+import subprocess
+
 import numpy as np
 import pytest
+
+PAPER = {"A4": (210, 297), "Letter": (215.9, 279.4)}  # in mm
+MARGIN = 14
 
 
 def pair_table(page):
@@ -22,6 +28,17 @@ def point_at_cell(page, row, column, size):
     place = box["x"] + (column + 0.5) * step, box["y"] + (row + 0.5) * step
     page.mouse.move(*place)
     return place
+
+
+def tables_cut(page):
+    """The labels of the tables that reach beyond their place, or beyond the page."""
+    return page.eval_on_selector_all(
+        "table:visible",
+        """tables => tables
+            .filter(table => table.getBoundingClientRect().right > 1 + Math.min(
+                innerWidth, table.parentNode.getBoundingClientRect().right))
+            .map(table => table.parentNode.ariaLabel)""",
+    )
 
 
 def test_first_screen_holds_the_verdict_the_numbers_and_the_map(visit, full):
@@ -160,3 +177,116 @@ def test_the_methods_paragraph_can_be_copied(visit):
 def test_long_names_beside_the_matrix_are_wrapped_where_there_is_room(visit):
     lines = visit("families").locator("#heatmap text").all_text_contents()
     assert lines[:4] == ["ConvNeXt", "supervised", "Transformer", "Swin"]
+
+
+@pytest.mark.parametrize("study", ["full", "wide"])
+def test_no_table_is_wider_than_the_printed_page(visit, study):
+    page = visit(study)
+    page.emulate_media(media="print")
+    for width, _ in PAPER.values():
+        page.set_viewport_size({"width": int((width - 2 * MARGIN) * 96 / 25.4), "height": 800})
+        for kind in ("members", "groups"):
+            page.select_option("#kind", kind)
+            assert tables_cut(page) == []
+
+
+@pytest.mark.skipif(not shutil.which("pdftotext"), reason="needs poppler's pdftotext")
+@pytest.mark.parametrize("paper", PAPER)
+def test_print_fills_the_first_page_and_keeps_headings_with_their_content(visit, paper):
+    page = visit("full")
+    text = subprocess.check_output(["pdftotext", "-layout", "-", "-"], input=page.pdf(format=paper))
+    sheets = ["".join(sheet.split()) for sheet in text.decode().split("\f")]
+    assert "Themapofthemembers" in sheets[0]
+    assert "Silhouette" in sheets[0]
+    for opening in page.locator("h2, h3, :is(h2, h3) + p:has(+ *)").all_inner_texts():
+        assert not any(sheet.endswith("".join(opening.split())) for sheet in sheets), opening
+
+
+def test_after_back_the_lists_and_the_plots_agree(visit):
+    page = visit("tiny")
+    page.select_option("#method", label="CKA")
+    page.select_option("#kind", "groups")
+    page.goto("about:blank")
+    page.go_back()
+    restored = page.inner_html("#heatmap"), page.inner_html("#pair")
+    page.dispatch_event("#method", "change")
+    assert (page.inner_html("#heatmap"), page.inner_html("#pair")) == restored
+    page.select_option("#second", index=page.locator("#second option").count() - 1)
+    assert "IT are more alike" in page.inner_text("#facets")
+
+
+def test_the_switch_and_the_captions_say_what_the_plots_show(visit):
+    page = visit("full")
+    page.select_option("#method", label="CKA")
+    page.select_option("#scores", "raw")
+    assert page.locator("#explore figcaption b").all_inner_texts() == ["CKA, raw"] * 2
+    page.select_option("#method", label="Weave")
+    assert page.input_value("#scores") == "used"
+    assert page.locator("#explore figcaption b").all_inner_texts() == ["Weave"] * 2
+
+
+@pytest.mark.parametrize("width", [1280, 360])
+def test_a_picked_cell_shows_its_result_on_the_screen(visit, full, width):
+    page = visit("full", width)
+    page.select_option("#method", label="Predictivity")
+    page.click("nav >> text=Explore")
+    page.mouse.click(*point_at_cell(page, 9, 2, 24))
+    for part in ("#facets", "#score"):
+        box = page.locator(part).bounding_box()
+        assert 0 < box["y"] < 800 - box["height"]
+    score = written(full.similarity.sel(metric="predictivity")[9, 2], 4)
+    assert page.inner_text("#score") == f"Predictivity, corrected for chance: {score}"
+
+
+def test_row_names_stay_while_a_table_scrolls_on_a_phone(visit):
+    page = visit("wide", width=360)
+    for place in page.locator(".scroll:has(table)").all():
+        place.evaluate("place => place.scrollLeft = place.scrollWidth")
+        name = place.locator("tbody th:visible").first.bounding_box()
+        assert 0 < name["x"] < name["x"] + name["width"] < 220
+
+
+def test_labels_are_legible_on_a_phone(visit):
+    page = visit("full", width=360)
+    for image in page.locator("img").all():
+        scale = image.evaluate("image => image.getBoundingClientRect().width / image.naturalWidth")
+        assert scale > 0.95
+    sizes = page.eval_on_selector_all(
+        "#explore text",
+        """texts => texts.map(text =>
+            parseFloat(getComputedStyle(text).fontSize) * text.ownerSVGElement.getScreenCTM().a)""",
+    )
+    assert min(sizes) > 8.5
+
+
+def test_shortened_labels_are_distinct_and_lead_to_the_legend(visit):
+    page = visit("atlas")
+    labels = page.locator("#heatmap text").all_text_contents()[:-2]  # without the colour scale
+    legend = page.locator(".legend li").all_inner_texts()
+    assert len(set(labels)) == 30
+    for label, entry in zip(labels, legend, strict=True):
+        assert [one for one in legend if one.startswith(label.split("…")[0])] == [entry]
+
+
+def test_members_and_groups_can_be_searched(visit):
+    page = visit("atlas")
+    name = "right hemisphere dorsal medial temporal sulcus, upper bank"
+    page.fill("#search", "Medial right dors")
+    assert page.inner_text("#found") == "finds 2 of 60"
+    assert page.locator("#first option").all_inner_texts()[1:] == [f"s0 {name}", f"s1 {name}"]
+    page.select_option("#kind", "groups")
+    page.select_option("#second", index=1)
+    assert f"and {name} are" in page.inner_text("#facets")
+
+    page.fill("#search", "(nowhere")
+    assert page.inner_text("#found") == "finds 0 of 30"
+    page.mouse.click(*point_at_cell(page, 9, 2, 60))
+    assert [page.input_value(one) for one in ("#first", "#second")] == ["4", "1"]
+    page.fill("#search", "")
+    assert page.locator("#first option").count() == 30
+
+
+def test_long_model_names_do_not_cut_their_table(visit):
+    page = visit("wide")
+    assert "vit_small_patch16_224.dino@blocks.11" in page.inner_text("#models table:visible")
+    assert not {"The best models for each region", "Members"} & set(tables_cut(page))
