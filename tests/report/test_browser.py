@@ -271,7 +271,7 @@ def test_shortened_labels_are_distinct_and_lead_to_the_legend(visit):
 def test_members_and_groups_can_be_searched(visit):
     page = visit("atlas")
     name = "right hemisphere dorsal medial temporal sulcus, upper bank"
-    page.fill("#search", "Medial right dors")
+    page.get_by_role("searchbox", name="Search").fill("Medial right dors")
     assert page.inner_text("#found") == "finds 2 of 60"
     assert page.locator("#first option").all_inner_texts()[1:] == [f"s0 {name}", f"s1 {name}"]
     page.select_option("#kind", "groups")
@@ -290,3 +290,11 @@ def test_long_model_names_do_not_cut_their_table(visit):
     page = visit("wide")
     assert "vit_small_patch16_224.dino@blocks.11" in page.inner_text("#models table:visible")
     assert not {"The best models for each region", "Members"} & set(tables_cut(page))
+
+
+def test_without_javascript_the_tables_remain_and_no_empty_result_is_shown(browser, reported):
+    with browser.new_context(java_script_enabled=False, offline=True) as context:
+        page = context.new_page()
+        page.goto((reported("tiny") / "report.html").as_uri())
+        assert page.is_visible("#separability table")
+        assert page.is_hidden("#result")
