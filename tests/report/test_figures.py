@@ -372,6 +372,12 @@ def test_shortened_names_stay_distinct_and_on_one_line(face):
     assert labels[-1] == "two lines  (2)"
 
 
+def test_names_that_clash_in_several_sets_are_all_told_apart(face):
+    names = [f"{'a' * 9}{end}{'z' * 40}{gap}x" for end in "bcd" for gap in " \n"]
+    for width in range(30, 130, 5):
+        assert len(set(lettering.fitted(names, width, 6).values())) == len(names)
+
+
 @pytest.mark.parametrize("kind", ["svg", "pdf", "png"])
 def test_neither_heeds_nor_changes_the_users_matplotlib_settings(tiny, reported, kind):
     theirs = {"text.usetex": True, "savefig.bbox": "tight", "figure.facecolor": "black"}

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from functools import cache, lru_cache
+from itertools import chain
 from os.path import commonprefix
 
 import numpy as np
@@ -47,9 +48,8 @@ def fitted(names: Iterable[str], width: float, size: float) -> dict[str, str]:
         shared = commonprefix(alike)  # noqa: RUF071 (these are no paths)
         shared = re.sub(r"[^\W_]{0,8}\Z", "", shared)  # back to the start of a word
         labels |= {name: _shortened(f"…{name[len(shared) :]}", width, size) for name in alike}
-    for alike in _clashes(labels):
-        for count, name in enumerate(alike, 1):
-            labels[name] = f"{_shortened(name, width - 2.2 * size, size)} ({count})"
+    for count, name in enumerate(chain(*_clashes(labels)), 1):
+        labels[name] = f"{_shortened(name, width - 2.2 * size, size)} ({count})"
     return labels
 
 
