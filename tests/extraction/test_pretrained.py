@@ -1,11 +1,12 @@
 """One small pretrained model, downloaded as a user would, through the whole path."""
 
 import numpy as np
-import pandas as pd
 import timm
 from PIL import Image
 from plain_models import before_classifier, inputs_for
 from sklearn.datasets import load_sample_images
+
+import repweave as rw
 
 MODEL = "resnet18.a1_in1k"
 
@@ -26,8 +27,13 @@ def test_from_photographs_to_a_report(tmp_path, out, cli):
     np.testing.assert_allclose(np.load(out / f"{MODEL}.npy")[:4], expected, atol=1e-4)
 
     study = tmp_path / "study"
-    status, text = cli("run", out / "members.csv", "--metrics", "rsa,cka", "--out", study)
+    run = "run", out / "members.csv", "--metrics", "rsa,cka", "--out", study
+    status, text = cli(*run)
+    assert status == 2
+    assert "all come from one model" in text  # one network is no family, however many its layers
+
+    status, text = cli(*run, "--group", "layer")
     assert status == 0, text
     assert (study / "report.html").is_file()
-    separability = pd.read_csv(study / "tables" / "separability.csv", index_col="method")
-    assert separability.auc["cka"] > 0.9  # trained layers stand apart from untrained ones
+    cka = rw.load(study).similarity.sel(metric="cka").to_numpy()
+    assert cka[:3, :3].min() > cka[:3, 3:].max()  # trained layers stand apart from untrained ones
