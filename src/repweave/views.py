@@ -19,7 +19,7 @@ from repweave.fusion.snf import PAPERS_K, SNF
 from repweave.fusion.weave import Weave
 from repweave.matrices import Floats, rescale, symmetrise
 from repweave.stats.separability import CRITERIA, Separation
-from repweave.wording import some
+from repweave.wording import quoted
 
 
 def fuse(
@@ -161,7 +161,7 @@ def _by_name(similarity: Any) -> dict[str, Any]:
         dim = next(dim for dim in similarity.dims if dim not in ("source", "target"))
         names = [str(name) for name in similarity[dim].to_numpy()]
         if len(set(names)) < len(names):
-            raise InputError(f"The views' names repeat: {_some(names)}.")
+            raise InputError(f"The views' names repeat: {quoted(names)}.")
         return {name: similarity.isel({dim: index}) for index, name in enumerate(names)}
     if isinstance(similarity, str) or not isinstance(similarity, Iterable):
         raise InputError("Give the similarities as a mapping from a name to a square matrix.")
@@ -203,9 +203,9 @@ def _square(name: str, matrix: Any) -> pd.DataFrame:
     if repeated := [
         row for row, again in zip(rows, pd.Index(rows).duplicated(), strict=True) if again
     ]:
-        raise InputError(f"{name!r} has more than one row named {_some(repeated)}.")
+        raise InputError(f"{name!r} has more than one row named {quoted(repeated)}.")
     if absent := [row for row in rows if str(row) not in order]:
-        raise InputError(f"{name!r} has a row but no column named {_some(absent)}.")
+        raise InputError(f"{name!r} has a row but no column named {quoted(absent)}.")
     return pd.DataFrame(values[:, [order[str(row)] for row in rows]], rows, rows)
 
 
@@ -217,7 +217,8 @@ def _aligned(name: str, frame: pd.DataFrame, members: list[Hashable], first: str
     if _is_named(frame):
         if odd := sorted(set(members) ^ set(frame.index), key=str):
             raise InputError(
-                f"{first!r} and {name!r} must hold the same members, but only one has {_some(odd)}."
+                f"{first!r} and {name!r} must hold the same members, "
+                f"but only one has {quoted(odd)}."
             )
         order = frame.index.get_indexer(pd.Index(members))
         frame = frame.iloc[order, order]
@@ -238,7 +239,3 @@ def _aligned(name: str, frame: pd.DataFrame, members: list[Hashable], first: str
             "Negate distances; if these are similarities, set the diagonal to 1 or NaN."
         )
     return values
-
-
-def _some(names: list[Any]) -> str:
-    return some(map(repr, names))

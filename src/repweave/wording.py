@@ -24,6 +24,10 @@ def some(items: Iterable[object], most: int = 5) -> str:
     return ", ".join(texts[:most]) + rest
 
 
+def quoted(items: Iterable[object], most: int = 5) -> str:
+    return some(map(repr, items), most)
+
+
 def counted(number: int, one: str, many: str = "") -> str:
     return f"{number:,} {one if number == 1 else many or one + 's'}"
 

@@ -16,7 +16,7 @@ from repweave.report.parts import Cell, Headline, Paragraph, Part, Plate, Sectio
 from repweave.results import BOUNDS, ENDS, Results
 from repweave.stats.permutation import ALPHA
 from repweave.stats.separability import CRITERIA
-from repweave.wording import listed, p_value, some
+from repweave.wording import listed, p_value, quoted
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -126,7 +126,7 @@ class Separability(Analysis):
         design, folds = plan.design, plan.design.folds
         if lone := design.lone_groups:
             yield (
-                f"No two members can be compared within {some(map(repr, lone))}. Such a group has "
+                f"No two members can be compared within {quoted(lone)}. Such a group has "
                 "no scores within it, and counts only as one that the others are told apart from."
             )
         if not len(folds):

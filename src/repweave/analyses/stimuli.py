@@ -11,6 +11,7 @@ from repweave.analyses.separability import MAIN_CRITERIA, criteria_table
 from repweave.cohort import Cohort, Member
 from repweave.engine import choose_metrics, estimate
 from repweave.errors import InputError
+from repweave.matrices import symmetrise
 from repweave.progress import progress_bar
 from repweave.report.parts import MemberColumn, Part, Section
 from repweave.results import BOUNDS, ENDS, Results
@@ -91,7 +92,7 @@ class Reliability(Analysis):
         with progress_bar("Reliability", len(first), show=plan.execution.progress) as advance:
             for one, other in zip(first.members, second.members, strict=True):
                 views = plan.views(plan.score(_pair(first, one, other)))
-                found[:, plan.cohort.names.index(one.name)] = (views[:, 0, 1] + views[:, 1, 0]) / 2
+                found[:, plan.cohort.names.index(one.name)] = symmetrise(views)[:, 0, 1]
                 advance(1)
         return xr.Dataset({"reliability": (("metric", "member"), found)})
 

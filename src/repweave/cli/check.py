@@ -40,11 +40,8 @@ def check(
     from repweave.io import Listing, write_members
     from repweave.study import Options, plan_study
 
-    listing, problems, options = (
-        Listing.of(members),
-        Problems(),
-        Options(group, related, within, paper),
-    )
+    listing, problems = Listing.of(members), Problems()
+    options = Options(group, related, within, paper)
     if write is not None and listing.entries:
         write_members(listing.entries, write)
         say(f"Wrote {write}. Complete its group, subject and model columns, then check that table.")

@@ -12,7 +12,7 @@ from repweave.cohort.member import TRANSPOSE, Member, check_member_count, descri
 from repweave.cohort.rows import Blocking, Index, first_seen, merge_blocks
 from repweave.cohort.table import columns_read_as_text, refuse_repeated_names, unify
 from repweave.errors import InputError, Problems
-from repweave.wording import counted, some
+from repweave.wording import counted, quoted, some
 
 Labelled = Sequence[tuple[Member, Ids | None]]  # each member with the ids of its present rows
 
@@ -269,6 +269,6 @@ def _time_order(members: Sequence[Member], stimuli: Ids) -> Ids:
     if (natural := natural_order(stimuli)) in orders:
         return natural
     raise InputError(
-        f"Rows are time points, but {some(map(repr, orders.values()), 2)} list them in different "
+        f"Rows are time points, but {quoted(orders.values(), 2)} list them in different "
         "orders, so the order in time is unknown. Put every member's rows in order of time."
     )

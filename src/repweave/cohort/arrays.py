@@ -26,7 +26,7 @@ from repweave.cohort.table import (
     read_row,
 )
 from repweave.errors import InputError, Problems
-from repweave.wording import some
+from repweave.wording import quoted, some
 
 FEWEST_TO_JUDGE = 8  # rows
 SAMPLED = 64  # columns
@@ -140,7 +140,7 @@ def split_frame(frame: Any, where: str) -> tuple[Any, dict[Any, Any]]:
         or (isinstance(name, str) and words.word(name) in words.NOT_A_UNIT)
     ]:
         raise InputError(
-            f"{where} has labels that would be read as data, in column {some(map(repr, labels))}. "
+            f"{where} has labels that would be read as data, in column {quoted(labels)}. "
             "Keep only numbers, one column for each unit, and the ids in a column 'stimulus'."
         )
     if not all(isinstance(dtype, np.dtype) and dtype.kind != "b" for dtype in set(dtypes)):

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 from repweave.cohort import words
 from repweave.cohort.ids import as_id, as_text, plain
 from repweave.errors import InputError
-from repweave.wording import counted, some
+from repweave.wording import counted, quoted, some
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -170,11 +170,11 @@ def per_member(
     if absent := [key for key in keys if key not in by_name]:
         if unknown := sorted(by_name.keys() - set(keys)):
             raise InputError(
-                f"{argument} names {some(map(repr, unknown))}, but has no entry for the "
-                f"{'members' if absent[1:] else 'member'} {some(map(repr, absent))}."
+                f"{argument} names {quoted(unknown)}, but has no entry for the "
+                f"{'members' if absent[1:] else 'member'} {quoted(absent)}."
             )
         if complete:
-            raise InputError(f"{argument} has no entry for {some(map(repr, absent))}.")
+            raise InputError(f"{argument} has no entry for {quoted(absent)}.")
     return [by_name.get(key) for key in keys]
 
 
@@ -251,7 +251,7 @@ def _by_name(labels: Any, keys: list[str], argument: str) -> dict[str, Any] | No
     pairs = [(as_text(name), label) for name, label in labels.items()]
     counts = Counter(name for name, _ in pairs)
     if twice := [key for key in keys if counts[key] > 1]:
-        raise InputError(f"{argument} has more than one entry for {some(map(repr, twice))}.")
+        raise InputError(f"{argument} has more than one entry for {quoted(twice)}.")
     return dict(pairs)
 
 

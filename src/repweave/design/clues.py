@@ -10,7 +10,7 @@ import pandas as pd
 
 from repweave.cohort import Member, column_labels
 from repweave.matrices import Floats
-from repweave.wording import some
+from repweave.wording import quoted, some
 
 _PARTS = "layer|step|epoch|checkpoint|ckpt|iteration|iter|stage|block|depth"
 _TOTALS = {"n", "num", "number", "total", "max", "best"}  # as in n_layers, which is no part
@@ -35,7 +35,7 @@ def signs_of_parts(table: pd.DataFrame) -> Iterator[str]:
     if {"file", "key"} <= set(table.columns):
         keyed = table[table["key"] != ""]
         if (keys := keyed["key"][keyed.duplicated("file", keep=False)]).duplicated().any():
-            yield f"Several files hold the arrays {some(map(repr, keys.unique()))}"
+            yield f"Several files hold the arrays {quoted(keys.unique())}"
     stems = defaultdict(list)
     for name in filter(_PART_IN_NAME.search, map(str, table.index)):
         stems[_PART_IN_NAME.sub("", name)].append(repr(name))
@@ -59,7 +59,8 @@ def near_copies(members: Sequence[Member], n_rows: int) -> list[Copy]:
     logs, probes, tolerances = zip(
         *((_log_distances(x), *_probes(x)) for x in samples), strict=True
     )
-    products = np.stack(logs) @ np.stack(logs).T / len(logs[0])
+    distances = np.stack(logs)
+    products = distances @ distances.T / len(logs[0])
     same_geometry = products.diagonal() + products.diagonal()[:, None] - 2 * products
     same_geometry = same_geometry < SAME_GEOMETRY**2
 

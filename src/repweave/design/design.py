@@ -1,7 +1,7 @@
 """From a members table to the pairs that are left out, the permutations and the folds."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -15,7 +15,7 @@ from repweave.design.clues import Copy, signs_of_parts
 from repweave.design.resampling import Folds, Permutations
 from repweave.errors import InputError
 from repweave.matrices import Codes, Floats, Mask, encode
-from repweave.wording import counted, listed, some
+from repweave.wording import counted, listed, quoted, some
 
 
 @dataclass(frozen=True, eq=False)
@@ -206,7 +206,7 @@ class Design:
                 "The members have both a region and a family. Say which is the group: "
                 '--group region or --group family (in Python, group="region").'
             )
-        fault = f"There is no group for {_quoted(ungrouped.index)}"
+        fault = f"There is no group for {quoted(ungrouped.index)}"
         raise InputError(
             f"{fault if self.group_names else 'No member has a group'}. The analysis asks how well "
             "groups (regions, model families) separate, so every member needs one: give the "
@@ -240,9 +240,9 @@ class Design:
             return
         causes = []
         if single := [name for name in lone if sizes[name] == 1]:
-            causes.append(f"There is only one member in {_quoted(single)}.")
+            causes.append(f"There is only one member in {quoted(single)}.")
         if tied := [name for name in lone if sizes[name] > 1]:
-            causes.append(f"In {_quoted(tied)} the members all {self.dependence()}.")
+            causes.append(f"In {quoted(tied)} the members all {self.dependence()}.")
             if any(self.individuals["model"]):
                 causes.append("Networks that were trained apart each need a `model` of their own.")
         raise InputError(
@@ -295,7 +295,3 @@ def _linked(labellings: list[list[str]], copies: Sequence[Copy] = ()) -> Codes:
     size, ends = len(labellings[0]), np.array(links, dtype=np.intp).reshape(-1, 2).T
     graph = coo_array((np.ones(len(links)), tuple(ends)), shape=(size, size))
     return encode(connected_components(graph, directed=False)[1])
-
-
-def _quoted(names: Iterable[str]) -> str:
-    return some(map(repr, names))
